@@ -1,0 +1,1 @@
+"""The learners: approximators, target rules, replay, exploration and theory."""

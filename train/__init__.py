@@ -1,0 +1,1 @@
+"""Experiments: configuration, the training loop, sweeps, logs, reports and the command line."""
