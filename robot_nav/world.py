@@ -1,0 +1,106 @@
+"""The task's layout and options, and the five actions."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+# Per action: the turn in radians (anticlockwise), then the move as a share of a step.
+TURNS = (math.pi / 2, math.pi / 6, 0.0, -math.pi / 6, -math.pi / 2)
+STRIDES = (0.5, 1.0, 1.0, 1.0, 0.5)
+N_ACTIONS = len(TURNS)
+
+TOUCH = 1e-9  # Coming this close counts as contact.
+START_MARGIN = 0.05  # Random starts keep this far from the walls, the goal and the obstacle.
+
+_MIN_START_ROOM = 1e-3  # Starts are drawn by rejection, so a sliver of room would stall every reset.
+
+
+@dataclass(frozen=True)
+class World:
+    """A layout in the unit square (x to the right, y up), with its rewards.
+
+    Attributes:
+        goal: Centre of the goal disc.
+        goal_radius: Radius of the goal disc.
+        obstacle: Centre of the axis-aligned square obstacle.
+        obstacle_size: Side of the obstacle.
+        step_length: Length of a full step, from 0.015 to 0.1.
+        step_cost: Subtracted from every reward.
+        reward_noise: Standard deviation of zero-mean Gaussian noise on every reward.
+    """
+
+    goal: tuple[float, float] = (0.8, 0.8)
+    goal_radius: float = 0.08
+    obstacle: tuple[float, float] = (0.5, 0.5)
+    obstacle_size: float = 0.2
+    step_length: float = 0.05
+    step_cost: float = 0.0
+    reward_noise: float = 0.0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            normalise = _point if field.name in ("goal", "obstacle") else _number
+            object.__setattr__(self, field.name, normalise(field.name, getattr(self, field.name)))
+        self._check_ranges()
+        self._check_layout()
+
+    @property
+    def time_limit(self) -> int:
+        """The default number of steps after which an episode is cut off."""
+        return max(60, round(3 / self.step_length))
+
+    def _check_ranges(self) -> None:
+        for name in ("goal_radius", "obstacle_size"):
+            if getattr(self, name) <= 0:
+                raise ValueError(f"{name} must be positive, got {getattr(self, name)}")
+        for name in ("step_cost", "reward_noise"):
+            if getattr(self, name) < 0:
+                raise ValueError(f"{name} must not be negative, got {getattr(self, name)}")
+        if not 0.015 <= self.step_length <= 0.1:
+            raise ValueError(f"step_length must be from 0.015 to 0.1, got {self.step_length}")
+
+    def _check_layout(self) -> None:
+        goal = f"goal={self.goal} with goal_radius={self.goal_radius}"
+        obstacle = f"obstacle={self.obstacle} with obstacle_size={self.obstacle_size}"
+        half = self.obstacle_size / 2
+        for name, centre, extent in ((goal, self.goal, self.goal_radius), (obstacle, self.obstacle, half)):
+            if min(centre) - extent < -TOUCH or max(centre) + extent > 1 + TOUCH:
+                raise ValueError(f"{name} does not fit inside the arena, the unit square")
+        gaps = (max(abs(g - o) - half, 0.0) for g, o in zip(self.goal, self.obstacle, strict=True))
+        if math.hypot(*gaps) <= self.goal_radius + TOUCH:
+            raise ValueError(f"{goal} meets {obstacle}")
+        if not self._has_room_to_start():
+            raise ValueError(f"{goal} and {obstacle} leave no room to start")
+
+    def _has_room_to_start(self) -> bool:
+        cells = 100
+        axis = [START_MARGIN + (1 - 2 * START_MARGIN) * (i + 0.5) / cells for i in range(cells)]
+        keep_off = self.obstacle_size / 2 + START_MARGIN
+        needed = _MIN_START_ROOM * cells**2
+        for x in axis:
+            for y in axis:
+                needed -= (
+                    max(abs(x - self.obstacle[0]), abs(y - self.obstacle[1])) >= keep_off
+                    and math.dist((x, y), self.goal) >= self.goal_radius + START_MARGIN
+                )
+                if needed <= 0:
+                    return True
+        return False
+
+
+def _number(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, got {value!r}")
+    return float(value)
+
+
+def _point(name: str, value: Any) -> tuple[float, float]:
+    try:
+        x, y = value
+        return _number(name, x), _number(name, y)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be two finite numbers (x, y), got {value!r}") from None
+
+
+DEFAULT_WORLD = World()
