@@ -10,6 +10,7 @@ from agents.theory import loss_bounds as bounds
 from agents.theory.mdp import FiniteMDP, Floats, backup, evaluate_policy, solve_mdp
 from agents.theory.tasks import gymnasium_mdps, random_mdp, tight_mdp
 
+LOSS_GAMMAS = (0.5, 0.9, 0.99)
 # Breaks the tight MDP's tie towards the costly action, whichever way rounding falls.
 _JUST_UNDER = 1 - 1e-9
 _RANDOM_MDPS_PER_DRAW = 40
@@ -41,10 +42,13 @@ class LossTrial:
         names = ("singh_yee", "bertsekas", "singh_yee_residual", "williams_baird")
         return {name: bound for name in names if (bound := getattr(self, name)) is not None}
 
+    @property
+    def breaks_a_bound(self) -> bool:
+        """Whether the loss exceeds any bound by more than rounding."""
+        return self.loss > min(self.bounds.values()) * (1 + 1e-9) + 1e-12
 
-def loss_experiment(
-    size: int = 10, seed: int = 0, gammas: Sequence[float] = (0.5, 0.9, 0.99)
-) -> list[LossTrial]:
+
+def loss_experiment(size: int = 10, seed: int = 0, gammas: Sequence[float] = LOSS_GAMMAS) -> list[LossTrial]:
     """Per γ and form: `size` trials on each Gymnasium task, 40 × `size` on "random", and one on "tight"."""
     size, rng = check.count("size", size), np.random.default_rng(check.count("seed", seed, least=0))
     named = gymnasium_mdps()
