@@ -1,5 +1,58 @@
-"""Thrun and Schwartz's robot task as a Gymnasium environment, with exact Q*."""
+"""Thrun and Schwartz's robot task as a Gymnasium environment, with exact Q*.
+
+Importing this registers `RobotNav-v0`. Whatever needs numba or torch is loaded on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+import gymnasium
 
 from robot_nav.world import World
 
-__all__ = ["World"]
+if TYPE_CHECKING:
+    from robot_nav import dynamics, sb3
+    from robot_nav.dynamics import poses_from_observations
+    from robot_nav.ground_truth import optimal_q
+    from robot_nav.measures import Measures, measure
+    from robot_nav.search import SearchBudgetError, steps_to_goal
+
+__all__ = [
+    "Measures",
+    "SearchBudgetError",
+    "World",
+    "dynamics",
+    "measure",
+    "optimal_q",
+    "poses_from_observations",
+    "sb3",
+    "steps_to_goal",
+]
+
+_HOME_MODULES = {
+    "Measures": "measures",
+    "SearchBudgetError": "search",
+    "measure": "measures",
+    "optimal_q": "ground_truth",
+    "poses_from_observations": "dynamics",
+    "steps_to_goal": "search",
+}
+
+gymnasium.register(
+    "RobotNav-v0",
+    entry_point="robot_nav.env:RobotNavEnv",
+    vector_entry_point="robot_nav.vector_env:RobotNavVectorEnv",
+)
+
+if not TYPE_CHECKING:  # Else a type checker would accept any attribute.
+
+    def __getattr__(name: str) -> object:
+        if name in _HOME_MODULES:
+            return getattr(importlib.import_module(f"{__name__}.{_HOME_MODULES[name]}"), name)
+        if name in __all__:
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -2,18 +2,37 @@
 
 import math
 from dataclasses import dataclass, fields
-from numbers import Real
-from typing import Any
+from itertools import islice, product
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 # Per action: the turn in radians (anticlockwise), then the move as a share of a step.
 TURNS = (math.pi / 2, math.pi / 6, 0.0, -math.pi / 6, -math.pi / 2)
 STRIDES = (0.5, 1.0, 1.0, 1.0, 0.5)
 N_ACTIONS = len(TURNS)
 
+# How a move ends. Each is also that move's reward, before the step cost and noise.
+MOVING, GOAL, COLLISION = 0, 1, -1
+
 TOUCH = 1e-9  # Coming this close counts as contact.
 START_MARGIN = 0.05  # Random starts keep this far from the walls, the goal and the obstacle.
 
-_MIN_START_ROOM = 1e-3  # Starts are drawn by rejection, so a sliver of room would stall every reset.
+# Of 100 × 100. Starts are drawn by rejection, so a sliver of room would stall every reset.
+_MIN_START_CELLS = 10
+
+
+class Layout(NamedTuple):
+    """A `World` as plain numbers, the form that compiled code takes."""
+
+    goal_x: float
+    goal_y: float
+    goal_radius: float
+    obstacle_x: float
+    obstacle_y: float
+    half_size: float
+    step_length: float
+    step_cost: float
+    reward_noise: float
 
 
 @dataclass(frozen=True)
@@ -50,6 +69,11 @@ class World:
         """The default number of steps after which an episode is cut off."""
         return max(60, round(3 / self.step_length))
 
+    @property
+    def layout(self) -> Layout:
+        shapes = (*self.goal, self.goal_radius, *self.obstacle, self.obstacle_size / 2)
+        return Layout(*shapes, self.step_length, self.step_cost, self.reward_noise)
+
     def _check_ranges(self) -> None:
         for name in ("goal_radius", "obstacle_size"):
             if getattr(self, name) <= 0:
@@ -74,19 +98,24 @@ class World:
             raise ValueError(f"{goal} and {obstacle} leave no room to start")
 
     def _has_room_to_start(self) -> bool:
-        cells = 100
-        axis = [START_MARGIN + (1 - 2 * START_MARGIN) * (i + 0.5) / cells for i in range(cells)]
-        keep_off = self.obstacle_size / 2 + START_MARGIN
-        needed = _MIN_START_ROOM * cells**2
-        for x in axis:
-            for y in axis:
-                needed -= (
-                    max(abs(x - self.obstacle[0]), abs(y - self.obstacle[1])) >= keep_off
-                    and math.dist((x, y), self.goal) >= self.goal_radius + START_MARGIN
-                )
-                if needed <= 0:
-                    return True
-        return False
+        axis = [START_MARGIN + (1 - 2 * START_MARGIN) * (i + 0.5) / 100 for i in range(100)]
+        layout = self.layout
+        starts = (point for point in product(axis, axis) if is_start(layout, *point))
+        return len(list(islice(starts, _MIN_START_CELLS))) == _MIN_START_CELLS
+
+
+def is_start(layout: Layout, x: float, y: float) -> bool:
+    """Whether a point is far enough from the goal and the obstacle for a random start."""
+    from_goal = math.sqrt((x - layout.goal_x) ** 2 + (y - layout.goal_y) ** 2) - layout.goal_radius
+    from_obstacle = max(abs(x - layout.obstacle_x), abs(y - layout.obstacle_y)) - layout.half_size
+    return min(from_goal, from_obstacle) >= START_MARGIN
+
+
+def checked_count(name: str, value: Any) -> int:
+    """`value` as an int, or a ValueError that names the option unless it is a positive integer."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer, got {value!r}")
+    return int(value)
 
 
 def _number(name: str, value: object) -> float:

@@ -1,0 +1,146 @@
+"""The task's physics on arrays. A pose is (x, y, heading); leading axes are kept."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from robot_nav.kernels import episodes, physics
+from robot_nav.world import DEFAULT_WORLD, N_ACTIONS, TOUCH, World
+
+POSE_TOLERANCE = 1e-6  # Poses recovered from float32 observations are about this far off.
+
+
+def move(
+    poses: ArrayLike, actions: ArrayLike, world: World = DEFAULT_WORLD
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Take one action from each pose: (..., 3) and (...), broadcast against each other.
+
+    Returns the next poses and the outcomes: 0 still moving, +1 at the goal, -1 in a collision.
+    """
+    poses, actions = checked_free_poses(poses, world), checked_actions(actions)
+    shape = np.broadcast_shapes(poses.shape[:-1], actions.shape)
+    robots = robots_at(np.broadcast_to(poses, (*shape, 3)))
+    outcomes = np.empty(len(robots), np.int64)
+    physics.act_all(world.layout, robots, np.broadcast_to(actions, shape).flatten(), outcomes)
+    return poses_of(robots).reshape(*shape, 3), outcomes.reshape(shape)
+
+
+def successors(
+    poses: ArrayLike, world: World = DEFAULT_WORLD
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """`move` with every action: (..., 3) -> next poses (..., 5, 3) and outcomes (..., 5)."""
+    return move(checked_poses(poses)[..., None, :], np.arange(N_ACTIONS), world)
+
+
+def observe(poses: ArrayLike, world: World = DEFAULT_WORLD) -> NDArray[np.float32]:
+    """(..., 3) -> (..., 4): goal distance, goal bearing, obstacle distance, obstacle bearing."""
+    poses = checked_poses(poses)
+    robots = robots_at(poses)
+    observations = np.empty((len(robots), 4), np.float32)
+    physics.sense_all(world.layout, robots, observations)
+    return observations.reshape(*poses.shape[:-1], 4)
+
+
+def poses_from_observations(obs: ArrayLike, world: World = DEFAULT_WORLD) -> NDArray[np.float64]:
+    """(..., 4) -> (..., 3): the inverse of `observe`, good to about 1e-6 on float32 observations."""
+    obs = _finite_rows("observations", obs, 4)
+    # As complex numbers, where the goal and the obstacle are as seen from the robot.
+    to_goal, to_obstacle = obs[..., 0] * np.exp(1j * obs[..., 1]), obs[..., 2] * np.exp(1j * obs[..., 3])
+    goal, obstacle = complex(*world.goal), complex(*world.obstacle)
+    if np.any(np.abs(np.abs(to_goal - to_obstacle) - abs(goal - obstacle)) > 1e-3):
+        raise ValueError("observations fit no pose: they are scaled, normalised or from another world")
+    heading = np.angle((goal - obstacle) / (to_goal - to_obstacle))
+    position = (goal + obstacle - (to_goal + to_obstacle) * np.exp(1j * heading)) / 2
+    return np.stack([position.real, position.imag, heading], axis=-1)
+
+
+def is_free(poses: ArrayLike, world: World = DEFAULT_WORLD) -> NDArray[np.bool_]:
+    """(..., 3) -> (...): whether each pose is in the arena and touches nothing, the goal included."""
+    return _is_free(checked_poses(poses), world)
+
+
+def sample_starts(rng: np.random.Generator, n: int, world: World = DEFAULT_WORLD) -> NDArray[np.float64]:
+    """(n, 3) poses from the distribution that `reset` draws from."""
+    copies, everyone = np.zeros(n, episodes.EPISODE), np.ones(n, bool)
+    episodes.seed_all(copies, rng.integers(2**64, size=n, dtype=np.uint64), everyone)
+    episodes.restart_all(world.layout, copies, everyone, np.empty((n, 4), np.float32))
+    return poses_of(copies)
+
+
+def robots_at(poses: NDArray[np.float64]) -> physics.Records:
+    """Poses as the flat array of records that the kernels take."""
+    rows = np.array(poses, order="C").reshape(-1, 3)
+    robots = np.empty(len(rows), physics.ROBOT)
+    physics.place_all(robots, rows)
+    return robots
+
+
+def poses_of(robots: physics.Records) -> NDArray[np.float64]:
+    poses = np.empty((len(robots), 3))
+    poses[:, 0], poses[:, 1], poses[:, 2] = robots["x"], robots["y"], robots["heading"]
+    return poses
+
+
+def checked_actions(actions: Any) -> NDArray[np.int64]:
+    """A fresh int64 array of the actions, or a ValueError."""
+    given = np.asarray(actions)
+    if given.dtype.kind in "iu":
+        integers = given.astype(np.int64, order="C")
+        if integers.view(np.uint64).max(initial=0) < N_ACTIONS:  # Seen as unsigned, negatives are huge.
+            return integers
+    raise ValueError(f"actions must be integers from 0 to {N_ACTIONS - 1}, got {actions!r}")
+
+
+def checked_poses(poses: ArrayLike) -> NDArray[np.float64]:
+    return _finite_rows("poses (x, y, heading)", poses, 3)
+
+
+def checked_free_poses(poses: ArrayLike, world: World) -> NDArray[np.float64]:
+    """A copy of the poses, with any that are within POSE_TOLERANCE of free space moved into it."""
+    poses = checked_poses(poses)
+    blocked = ~_is_free(poses, world)
+    if blocked.any():
+        given = poses[blocked]
+        freed = _pushed_clear(given, world)
+        too_far = np.abs(freed - given).max(axis=-1) > POSE_TOLERANCE + 3 * TOUCH
+        if (wrong := too_far | ~_is_free(freed, world)).any():
+            raise ValueError(
+                f"pose {tuple(given[wrong][0].tolist())} is outside the arena or in the goal or the obstacle"
+            )
+        poses[blocked] = freed
+    return poses
+
+
+def _is_free(poses: NDArray[np.float64], world: World) -> NDArray[np.bool_]:
+    x, y, layout = poses[..., 0], poses[..., 1], world.layout
+    walls = 0.5 - np.maximum(abs(x - 0.5), abs(y - 0.5))
+    goal = np.hypot(x - layout.goal_x, y - layout.goal_y) - layout.goal_radius
+    obstacle = np.maximum(abs(x - layout.obstacle_x), abs(y - layout.obstacle_y)) - layout.half_size
+    # The extra covers rounding, so that a robot stopped by a contact never counts as free.
+    return np.asarray(np.minimum(walls, np.minimum(goal, obstacle)) > TOUCH + 1e-14)
+
+
+def _pushed_clear(poses: NDArray[np.float64], world: World) -> NDArray[np.float64]:
+    gap = 2 * TOUCH
+    points = poses[:, :2].clip(gap, 1 - gap)
+    for centre, extent, norm in (
+        (world.goal, world.goal_radius, 2),
+        (world.obstacle, world.obstacle_size / 2, np.inf),
+    ):
+        offsets = points - centre
+        distances = np.linalg.norm(offsets, norm, axis=1, keepdims=True).clip(min=TOUCH)
+        points += offsets * ((extent + gap) / distances - 1).clip(min=0)
+    return np.column_stack([points, poses[:, 2]])
+
+
+def _finite_rows(name: str, values: ArrayLike, width: int) -> NDArray[np.float64]:
+    try:
+        rows = np.array(values, np.float64, order="C")
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be an array of numbers, got {values!r}") from None
+    if rows.shape[-1:] != (width,):
+        raise ValueError(f"{name} must have shape (..., {width}), got {rows.shape}")
+    if not np.isfinite(rows).all():
+        raise ValueError(f"{name} must be finite")
+    return rows

@@ -1,0 +1,128 @@
+"""`RobotNav-v0`."""
+
+import inspect
+import operator
+from typing import Any, SupportsIndex
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_nav.fleet import RENDER_FPS, Fleet, checked_render_mode, resolve_time_limit, seed_bits, spaces
+from robot_nav.kernels.episodes import step_one
+from robot_nav.world import GOAL, MOVING, N_ACTIONS, World
+
+
+class RobotNavEnv(gym.Env[NDArray[np.float32], SupportsIndex]):
+    """Drive a point robot to a round goal, past a square obstacle (Thrun and Schwartz, 1993).
+
+    ## Actions
+    `Discrete(5)`: turn on the spot, then move straight. 0: +90°, half a step. 1: +30°, a step.
+    2: 0°, a step. 3: -30°, a step. 4: -90°, half a step.
+
+    ## Observations
+    `float32[4]`: distance and bearing of the goal's centre, then of the obstacle's. Bearings are in
+    [-π, π], positive to the robot's left.
+
+    ## Rewards
+    +1 at the goal, -1 at the obstacle or a wall, else 0; less `step_cost`, plus `reward_noise`.
+
+    ## Start
+    Uniform over the poses 0.05 clear of everything, or `reset(options={"pose": (x, y, heading)})`.
+
+    ## End
+    Terminated at the first contact, where the robot stops. Truncated after `time_limit` steps.
+    `info["is_success"]` says whether the goal has been reached.
+
+    ## Arguments
+    The fields of `robot_nav.World`; `render_mode`; and `time_limit`, by default `World.time_limit` or
+    the `max_episode_steps` given to `gym.make`.
+    """
+
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": RENDER_FPS}  # noqa: RUF012
+
+    def __init__(self, render_mode: str | None = None, time_limit: int | None = None, **options: Any) -> None:
+        world = World(**options)
+        self.render_mode = checked_render_mode(render_mode, self.metadata["render_modes"])
+        self.time_limit = resolve_time_limit(world, time_limit, _max_episode_steps_given_to_make())
+        self.observation_space, self.action_space = spaces()
+        self._fleet = Fleet(world, 1, keep_trails=render_mode is not None)
+        self._terminated = False
+
+    @property
+    def world(self) -> World:
+        return self._fleet.world
+
+    @property
+    def pose(self) -> NDArray[np.float64]:
+        """A copy of (x, y, heading), with the heading in [-π, π]."""
+        return self._fleet.poses.reshape(3)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray[np.float32], dict[str, Any]]:
+        fleet = self._fleet
+        robots = fleet.requested_robots(options.get("pose")) if options else None
+        if seed is None:
+            fleet.follow(self.np_random)
+        else:
+            bits = np.array([seed_bits(seed)], np.uint64)
+            super().reset(seed=int(seed))
+            fleet.seed(bits, fleet.everyone, self.np_random)
+        self._terminated = False
+        observation = fleet.restart(fleet.everyone, robots)[0]
+        if self.render_mode == "human":
+            fleet.show()
+        return observation, {}
+
+    def step(self, action: SupportsIndex) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
+        try:
+            index = operator.index(action)
+        except TypeError:
+            index = -1
+        if not 0 <= index < N_ACTIONS:
+            raise ValueError(f"action must be an integer from 0 to {N_ACTIONS - 1}, got {action!r}")
+        fleet = self._fleet
+        fleet.require_started()
+        if self._terminated:
+            gym.logger.warn("step() after the episode has terminated does nothing. Call reset().")
+        observations = np.empty((1, 4), np.float32)
+        reward, outcome, steps = step_one(fleet.layout, fleet.episodes, index, observations)
+        self._terminated = outcome != MOVING
+        if self.render_mode is not None:
+            fleet.update_trails()
+            if self.render_mode == "human":
+                fleet.show()
+        truncated = self.time_limit is not None and steps >= self.time_limit
+        # On every step, so that it is there whichever wrapper makes this one the last.
+        return observations[0], reward, self._terminated, truncated, {"is_success": outcome == GOAL}
+
+    def render(self) -> Any:
+        if self.render_mode == "rgb_array":
+            return self._fleet.frames()[0]
+        if self.render_mode == "human":
+            self._fleet.show()
+        else:
+            gym.logger.warn('render() draws nothing unless the env is made with render_mode="rgb_array".')
+        return None
+
+    def close(self) -> None:
+        self._fleet.close()
+
+
+def _max_episode_steps_given_to_make() -> int | None:
+    """The `max_episode_steps` of the `gym.make` call that is constructing the env, if any.
+
+    The default limit depends on `step_length`, so it cannot be registered and the env must enforce it.
+    `gym.make` passes its own argument only to a wrapper, which the env would then pre-empt; no hook
+    reports it, so it is read from the caller's frame.
+    """
+    frame = inspect.currentframe()
+    frame = frame and frame.f_back
+    while frame is not None and frame.f_code.co_name == "__init__":
+        frame = frame.f_back
+    if frame is None or frame.f_code is not gym.make.__code__:
+        return None
+    arguments = frame.f_locals
+    given: int | None = arguments.get("max_episode_steps")
+    return given if given is not None else getattr(arguments.get("env_spec"), "max_episode_steps", None)

@@ -1,0 +1,142 @@
+"""What the single and the vector env share: copies of the task, their seeds, starts and pictures."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from robot_nav import dynamics
+from robot_nav.kernels import episodes, physics
+from robot_nav.world import N_ACTIONS, World, checked_count
+
+if TYPE_CHECKING:
+    from robot_nav.rendering import Renderer, Window
+
+RENDER_FPS = 10
+
+
+def spaces() -> tuple[gym.spaces.Box, gym.spaces.Discrete[np.int64]]:
+    """The observation and action space of one copy."""
+    low, high = np.array([0, -math.pi] * 2, np.float32), np.array([math.sqrt(2), math.pi] * 2, np.float32)
+    return gym.spaces.Box(low, high, dtype=np.float32), gym.spaces.Discrete(N_ACTIONS)
+
+
+def resolve_time_limit(world: World, time_limit: int | None, max_episode_steps: int | None) -> int | None:
+    """The shorter of those given, else the world's. Gymnasium's max_episode_steps=-1 asks for none."""
+    limits = [] if time_limit is None else [checked_count("time_limit", time_limit)]
+    if max_episode_steps == -1:
+        return min(limits, default=None)
+    if max_episode_steps is not None:
+        limits.append(checked_count("max_episode_steps", max_episode_steps))
+    return min(limits, default=world.time_limit)
+
+
+def checked_render_mode(render_mode: str | None, known: list[str]) -> str | None:
+    if render_mode is not None and render_mode not in known:
+        raise ValueError(f"render_mode must be None or one of {known}, got {render_mode!r}")
+    return render_mode
+
+
+def seed_bits(seed: Any) -> int:
+    """Any seed that Gymnasium takes, as 64 bits."""
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise ValueError(f"a seed must be a non-negative integer, got {seed!r}")
+    seed = int(seed)
+    return seed if seed < 2**64 else int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
+
+
+class Fleet:
+    """The state of `size` copies of the task, which the envs step through `kernels.episodes`."""
+
+    def __init__(self, world: World, size: int, keep_trails: bool) -> None:
+        self.world, self.layout = world, world.layout
+        self.episodes = np.zeros(size, episodes.EPISODE)
+        self.everyone = np.ones(size, bool)
+        self.started = False
+        self.trails: list[list[tuple[float, float]]] = [[] for _ in range(size)] if keep_trails else []
+        self._seeded_by: np.random.Generator | None = None
+        self._renderer: Renderer | None = None
+        self._window: Window | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_renderer": None, "_window": None}
+
+    @property
+    def poses(self) -> NDArray[np.float64]:
+        self.require_started()
+        return dynamics.poses_of(self.episodes)
+
+    def require_started(self) -> None:
+        if not self.started:
+            raise gym.error.ResetNeeded("Call reset() first.")
+
+    def follow(self, rng: np.random.Generator) -> None:
+        """Seed every copy from the env's `np_random`, if that is new: at first use, or when assigned."""
+        if rng is not self._seeded_by:
+            self.seed(rng.integers(2**64, size=len(self.episodes), dtype=np.uint64), self.everyone, rng)
+
+    def seed(self, seeds: NDArray[np.uint64], chosen: NDArray[np.bool_], rng: np.random.Generator) -> None:
+        """Seed the chosen copies; `rng` is the env's `np_random`, which these seeds overrule."""
+        episodes.seed_all(self.episodes, seeds, chosen)
+        self._seeded_by = rng
+
+    def requested_robots(self, pose: ArrayLike | None) -> physics.Records | None:
+        """Check `reset`'s pose option: one pose for all copies, or one each."""
+        if pose is None:
+            return None
+        poses, size = dynamics.checked_poses(pose), len(self.episodes)
+        if poses.shape not in ((3,), (size, 3)):
+            raise ValueError(f"pose must have shape (3,) or ({size}, 3), got {poses.shape}")
+        if not (free := dynamics.is_free(poses, self.world)).all():
+            blocked = tuple(poses[~free][0].tolist())
+            raise ValueError(f"pose {blocked} is not free: it is at or in a wall, the goal or the obstacle")
+        return dynamics.robots_at(np.broadcast_to(poses, (size, 3)))
+
+    def restart(
+        self, chosen: NDArray[np.bool_], robots: physics.Records | None = None
+    ) -> NDArray[np.float32]:
+        """Begin new episodes in the chosen copies, at random or as `robots`, and observe all copies."""
+        observations = np.empty((len(self.episodes), 4), np.float32)
+        episodes.restart_all(self.layout, self.episodes, chosen, observations)
+        if robots is not None:
+            for field in physics.ROBOT.names or ():
+                self.episodes[field][chosen] = robots[field][chosen]
+            physics.sense_all(self.layout, self.episodes, observations)
+        self.started = True
+        if self.trails:
+            self.update_trails()
+        return observations
+
+    def update_trails(self) -> None:
+        """Make each trail end at its robot, with one point for the start and one for each step."""
+        for trail, (x, y, steps) in zip(
+            self.trails, self.episodes[["x", "y", "steps"]].tolist(), strict=True
+        ):
+            trail[steps:] = [(x, y)]
+
+    def frames(self) -> list[NDArray[np.uint8]]:
+        if self._renderer is None:
+            from robot_nav.rendering import Renderer
+
+            self._renderer = Renderer(self.world)
+        return [
+            self._renderer.frame(pose, trail) for pose, trail in zip(self.poses, self.trails, strict=True)
+        ]
+
+    def show(self) -> None:
+        """Show the first copy in a window."""
+        if self._window is None:
+            from robot_nav.rendering import Window
+
+            self._window = Window("RobotNav", RENDER_FPS)
+        self._window.show(self.frames()[0])
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+        self._renderer = self._window = None

@@ -1,0 +1,142 @@
+"""Moves, contact and sensors: the one physics under the envs, the search and the measures."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_nav.jit import inlined, kernel
+from robot_nav.world import COLLISION, GOAL, MOVING, STRIDES, TOUCH, TURNS, Layout
+
+# The heading's cosine and sine are carried along, so that a step needs no trigonometry.
+ROBOT = np.dtype([(name, np.float64) for name in ("x", "y", "heading", "cos", "sin")])
+Record: TypeAlias = Any  # One element of a structured array, here any with the fields of ROBOT.
+Records: TypeAlias = NDArray[np.void]
+
+_MOVES = np.array([(turn, math.cos(turn), math.sin(turn), s) for turn, s in zip(TURNS, STRIDES, strict=True)])
+_ARCTAN_SERIES = tuple((-1) ** k / (2 * k + 1) for k in reversed(range(10)))
+_TAN_22_5 = math.tan(math.pi / 8)
+
+
+@inlined
+def place(robot: Record, x: float, y: float, heading: float) -> None:
+    if abs(heading) > math.pi:
+        heading = (heading + math.pi) % math.tau - math.pi
+    robot.x, robot.y, robot.heading = x, y, heading
+    robot.cos, robot.sin = math.cos(heading), math.sin(heading)
+
+
+@inlined
+def act(layout: Layout, robot: Record, action: int) -> int:
+    """Turn and move the robot in place; return the outcome."""
+    turn, cos, sin = _MOVES[action, 0], _MOVES[action, 1], _MOVES[action, 2]
+    heading = robot.heading + turn
+    robot.heading = heading - math.tau * (int(heading > math.pi) - int(heading < -math.pi))
+    robot.cos, robot.sin = robot.cos * cos - robot.sin * sin, robot.sin * cos + robot.cos * sin
+    length = layout.step_length * _MOVES[action, 3]
+    robot.x, robot.y, outcome = travel(layout, robot.x, robot.y, length * robot.cos, length * robot.sin)
+    return outcome
+
+
+@inlined
+def travel(layout: Layout, x: float, y: float, dx: float, dy: float) -> tuple[float, float, int]:
+    """Move from a free point by (dx, dy), at most a step, or up to the first contact."""
+    crash = min(_wall_contact(x, dx), _wall_contact(y, dy), _obstacle_contact(layout, x, y, dx, dy))
+    arrival = _goal_contact(layout, x, y, dx, dy)
+    share = min(crash, arrival)
+    if share > 1:
+        return x + dx, y + dy, MOVING
+    return x + share * dx, y + share * dy, GOAL if arrival < crash else COLLISION
+
+
+# Each contact function gives the share of the move made before touching: over 1 if it never does.
+
+
+@inlined
+def _wall_contact(position: float, change: float) -> float:
+    if position + change <= TOUCH:
+        return (TOUCH - position) / change
+    if position + change >= 1 - TOUCH:
+        return (1 - TOUCH - position) / change
+    return math.inf
+
+
+@inlined
+def _obstacle_contact(layout: Layout, x: float, y: float, dx: float, dy: float) -> float:
+    x, y, half = x - layout.obstacle_x, y - layout.obstacle_y, layout.half_size + TOUCH
+    if max(abs(x + dx / 2) - abs(dx / 2), abs(y + dy / 2) - abs(dy / 2)) > half:
+        return math.inf
+    enter_x, leave_x = _time_within(x, dx, half)
+    enter_y, leave_y = _time_within(y, dy, half)
+    enter = max(enter_x, enter_y, 0.0)
+    return enter if enter <= min(leave_x, leave_y) else math.inf
+
+
+@inlined
+def _time_within(position: float, change: float, half: float) -> tuple[float, float]:
+    """When a coordinate enters and leaves [-half, half], given that it is inside at some time."""
+    if change == 0:
+        return -math.inf, math.inf
+    first, second = (-half - position) / change, (half - position) / change
+    return min(first, second), max(first, second)
+
+
+@inlined
+def _goal_contact(layout: Layout, x: float, y: float, dx: float, dy: float) -> float:
+    x, y, radius = layout.goal_x - x, layout.goal_y - y, layout.goal_radius + TOUCH
+    squared_distance, reach = x * x + y * y, radius + layout.step_length
+    if squared_distance > reach * reach:
+        return math.inf
+    approach, sideways = x * dx + y * dy, x * dy - y * dx
+    discriminant = (dx * dx + dy * dy) * radius * radius - sideways * sideways
+    if approach <= 0 or discriminant < 0:
+        return math.inf
+    return (squared_distance - radius * radius) / (approach + math.sqrt(discriminant))
+
+
+@inlined
+def sense(layout: Layout, robot: Record, observations: NDArray[np.float32], row: int) -> None:
+    """Write the robot's observation to a row of `observations`."""
+    observations[row, 0], observations[row, 1] = _locate(robot, layout.goal_x, layout.goal_y)
+    observations[row, 2], observations[row, 3] = _locate(robot, layout.obstacle_x, layout.obstacle_y)
+
+
+@inlined
+def _locate(robot: Record, x: float, y: float) -> tuple[float, float]:
+    dx, dy = x - robot.x, y - robot.y
+    bearing = _arctan2(dy * robot.cos - dx * robot.sin, dx * robot.cos + dy * robot.sin)
+    return math.sqrt(dx * dx + dy * dy), bearing
+
+
+@inlined
+def _arctan2(y: float, x: float) -> float:
+    """atan2 to 1e-9 of its value, past what float32 holds. The C library's would dominate a step."""
+    low, high = min(abs(x), abs(y)), max(abs(x), abs(y), 1e-300)
+    # Measure from the nearest axis or diagonal, within 22.5°, where the series converges quickly.
+    diagonal = 1.0 if low > _TAN_22_5 * high else 0.0
+    tangent = (low - diagonal * high) / (high + diagonal * low)
+    series = 0.0
+    for coefficient in _ARCTAN_SERIES:
+        series = series * (tangent * tangent) + coefficient
+    angle = diagonal * (math.pi / 4) + tangent * series
+    angle = math.pi / 2 - angle if abs(y) > abs(x) else angle
+    return math.copysign(math.pi - angle if x < 0 else angle, y)
+
+
+@kernel
+def place_all(robots: Records, poses: NDArray[np.float64]) -> None:
+    for i in range(len(robots)):
+        place(robots[i], poses[i, 0], poses[i, 1], poses[i, 2])
+
+
+@kernel
+def act_all(layout: Layout, robots: Records, actions: NDArray[np.int64], outcomes: NDArray[np.int64]) -> None:
+    for i in range(len(robots)):
+        outcomes[i] = act(layout, robots[i], actions[i])
+
+
+@kernel
+def sense_all(layout: Layout, robots: Records, observations: NDArray[np.float32]) -> None:
+    for i in range(len(robots)):
+        sense(layout, robots[i], observations, i)
