@@ -104,7 +104,7 @@ class Fleet:
         observations = np.empty((len(self.episodes), 4), np.float32)
         episodes.restart_all(self.layout, self.episodes, chosen, observations)
         if robots is not None:
-            for field in physics.ROBOT.names or ():
+            for field in physics.ROBOT_FIELDS:
                 self.episodes[field][chosen] = robots[field][chosen]
             physics.sense_all(self.layout, self.episodes, observations)
         self.started = True

@@ -10,7 +10,8 @@ from robot_nav.jit import inlined, kernel
 from robot_nav.world import COLLISION, GOAL, MOVING, STRIDES, TOUCH, TURNS, Layout
 
 # The heading's cosine and sine are carried along, so that a step needs no trigonometry.
-ROBOT = np.dtype([(name, np.float64) for name in ("x", "y", "heading", "cos", "sin")])
+ROBOT_FIELDS = ["x", "y", "heading", "cos", "sin"]
+ROBOT = np.dtype([(name, np.float64) for name in ROBOT_FIELDS])
 Record: TypeAlias = Any  # One element of a structured array, here any with the fields of ROBOT.
 Records: TypeAlias = NDArray[np.void]
 
