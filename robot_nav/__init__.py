@@ -42,6 +42,9 @@ gymnasium.register(
     "RobotNav-v0",
     entry_point="robot_nav.env:RobotNavEnv",
     vector_entry_point="robot_nav.vector_env:RobotNavVectorEnv",
+    # The env makes these checks itself, and each wrapper would add a fifth to a step.
+    order_enforce=False,
+    disable_env_checker=True,
 )
 
 if not TYPE_CHECKING:  # Else a type checker would accept any attribute.

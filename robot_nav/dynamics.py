@@ -64,7 +64,7 @@ def sample_starts(rng: np.random.Generator, n: int, world: World = DEFAULT_WORLD
     """(n, 3) poses from the distribution that `reset` draws from."""
     copies, everyone = np.zeros(n, episodes.EPISODE), np.ones(n, bool)
     episodes.seed_all(copies, rng.integers(2**64, size=n, dtype=np.uint64), everyone)
-    episodes.restart_all(world.layout, copies, everyone, np.empty((n, 4), np.float32))
+    episodes.restart_all(tuple(world.layout), copies, everyone, np.empty((n, 4), np.float32))
     return poses_of(copies)
 
 

@@ -86,8 +86,8 @@ class RobotNavEnv(gym.Env[NDArray[np.float32], SupportsIndex]):
         fleet.require_started()
         if self._terminated:
             gym.logger.warn("step() after the episode has terminated does nothing. Call reset().")
-        observations = np.empty((1, 4), np.float32)
-        reward, outcome, steps = step_one(fleet.layout, fleet.episodes, index, observations)
+        observation = np.empty(4, np.float32)
+        reward, outcome, steps = step_one(fleet.layout, fleet.episodes, index, observation)
         self._terminated = outcome != MOVING
         if self.render_mode is not None:
             fleet.update_trails()
@@ -95,7 +95,7 @@ class RobotNavEnv(gym.Env[NDArray[np.float32], SupportsIndex]):
                 fleet.show()
         truncated = self.time_limit is not None and steps >= self.time_limit
         # On every step, so that it is there whichever wrapper makes this one the last.
-        return observations[0], reward, self._terminated, truncated, {"is_success": outcome == GOAL}
+        return observation, reward, self._terminated, truncated, {"is_success": outcome == GOAL}
 
     def render(self) -> Any:
         if self.render_mode == "rgb_array":

@@ -116,7 +116,7 @@ class Evaluator:
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The outcome and length of each greedy episode. Adds to `diverged`."""
         state = self._fresh_rollouts.copy()
-        runs, width = state.shape
+        runs, width = self.poses.shape[:2]
         order, counts = np.tile(np.arange(width), (runs, 1)), np.full(runs, width)
         for step in range(1, self.time_limit + 1):
             observations, live = np.zeros((runs, width, 4), np.float32), np.zeros((runs, width), bool)

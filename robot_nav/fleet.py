@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 RENDER_FPS = 10
 
 
-def spaces() -> tuple[gym.spaces.Box, gym.spaces.Discrete[np.int64]]:
+def spaces() -> tuple[gym.Space[Any], gym.Space[Any]]:
     """The observation and action space of one copy."""
     low, high = np.array([0, -math.pi] * 2, np.float32), np.array([math.sqrt(2), math.pi] * 2, np.float32)
     return gym.spaces.Box(low, high, dtype=np.float32), gym.spaces.Discrete(N_ACTIONS)
@@ -54,7 +54,7 @@ class Fleet:
     """The state of `size` copies of the task, which the envs step through `kernels.episodes`."""
 
     def __init__(self, world: World, size: int, keep_trails: bool) -> None:
-        self.world, self.layout = world, world.layout
+        self.world, self.layout = world, tuple(world.layout)
         self.episodes = np.zeros(size, episodes.EPISODE)
         self.everyone = np.ones(size, bool)
         self.started = False
@@ -106,7 +106,7 @@ class Fleet:
         if robots is not None:
             for field in physics.ROBOT_FIELDS:
                 self.episodes[field][chosen] = robots[field][chosen]
-            physics.sense_all(self.layout, self.episodes, observations)
+            physics.sense_all(self.world.layout, self.episodes, observations)
         self.started = True
         if self.trails:
             self.update_trails()

@@ -34,4 +34,5 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Let kernels call a function. From Python it stays an ordinary one."""
-    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
+    register_jitable(error_model="numpy", forceinline=True)(function)
+    return function

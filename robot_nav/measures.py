@@ -71,9 +71,7 @@ def measure(
         q, n = predict(observations[0]), observations.shape[1]
         q = np.asarray(q.detach().cpu().double() if hasattr(q, "detach") else q)
         if q.shape != (n, N_ACTIONS):
-            raise ValueError(
-                f"q_function must map observations ({n}, 4) to Q-values ({n}, {N_ACTIONS}), got shape {q.shape}"
-            )
+            raise ValueError(f"q_function must map shape ({n}, 4) to ({n}, {N_ACTIONS}), but gave {q.shape}")
         return q[None]
 
     scores = Evaluator(world, [gamma], [seed], starts, time_limit)(population_of_one)

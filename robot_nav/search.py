@@ -9,7 +9,7 @@ from robot_nav import dynamics
 from robot_nav.kernels.search import OUT_OF_NODES, OUT_OF_REACH, search_all, workspace
 from robot_nav.world import DEFAULT_WORLD, GOAL, MOVING, N_ACTIONS, World
 
-# Nodes a pose. Most searches fit the first size, which stays in the processor's cache; the last is the budget.
+# Nodes a pose. Most searches fit the first, which stays in the processor's cache; the last is the budget.
 NODE_BUDGETS = (2**12, 2**17, 2**22)
 NO_LIMIT = sys.maxsize
 
@@ -56,7 +56,7 @@ def fewest_steps(
 def most_steps(poses: NDArray[np.float64], world: World) -> NDArray[np.float64]:
     """(N, 3) -> (N,): the step of the latest crash, or infinity where the robot can loop for ever.
 
-    Only for poses from which the goal is out of reach: the search has then shown that they lead to few others.
+    Only for poses from which the goal is out of reach: the search has shown that they lead to few others.
     """
     steps, owners = np.zeros(len(poses)), np.arange(len(poses))
     seen = np.empty((0, 5))

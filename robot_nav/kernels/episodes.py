@@ -1,12 +1,13 @@
 """Episodes: random starts, rewards and endings, for one copy of the task or many."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from robot_nav.jit import inlined, kernel
-from robot_nav.kernels.physics import ROBOT, Record, Records, act, place, sense
+from robot_nav.kernels.physics import ROBOT, Record, Records, act, place, sense, sense_many
 from robot_nav.world import GOAL, MOVING, START_MARGIN, Layout, is_start
 
 # Each copy carries its own random streams (SplitMix64: a counter and a hash), so seeding costs next to
@@ -21,6 +22,9 @@ EPISODE = np.dtype(
     ]
 )
 TERMINATED, TRUNCATED, SUCCEEDED, STEPPED = range(4)  # The rows of `step_all`'s flags.
+
+# A `Layout` as a plain tuple: numba takes as long to recognise a named one as the rest of a step.
+LayoutNumbers: TypeAlias = tuple[float, ...]
 
 _INCREMENT = np.uint64(0x9E3779B97F4A7C15)
 
@@ -78,9 +82,10 @@ def seed_all(episodes: Records, seeds: NDArray[np.uint64], chosen: NDArray[np.bo
 
 @kernel
 def restart_all(
-    layout: Layout, episodes: Records, chosen: NDArray[np.bool_], observations: NDArray[np.float32]
+    numbers: LayoutNumbers, episodes: Records, chosen: NDArray[np.bool_], observations: NDArray[np.float32]
 ) -> None:
     """Give the chosen copies random starts, and observe all."""
+    layout = Layout(*numbers)
     for i in range(len(episodes)):
         if chosen[i]:
             _restart(layout, episodes[i])
@@ -89,18 +94,18 @@ def restart_all(
 
 @kernel
 def step_one(
-    layout: Layout, episodes: Records, action: int, observations: NDArray[np.float32]
+    numbers: LayoutNumbers, episodes: Records, action: int, observation: NDArray[np.float32]
 ) -> tuple[float, int, int]:
     """Step the only copy, unless it has terminated. Returns the reward, outcome and step count."""
-    episode = episodes[0]
+    layout, episode = Layout(*numbers), episodes[0]
     reward = _step(layout, episode, action) if episode.outcome == MOVING else 0.0
-    sense(layout, episode, observations, 0)
+    sense(layout, episode, observation[None], 0)
     return reward, episode.outcome, episode.steps
 
 
 @kernel
 def step_all(
-    layout: Layout,
+    numbers: LayoutNumbers,
     episodes: Records,
     actions: NDArray[np.int64],
     time_limit: int,
@@ -110,6 +115,7 @@ def step_all(
     flags: NDArray[np.bool_],
 ) -> None:
     """Step every copy. One that has already ended restarts or else stays as it is, with reward 0."""
+    layout = Layout(*numbers)
     for i in range(len(episodes)):
         episode = episodes[i]
         running = episode.outcome == MOVING and episode.steps < time_limit
@@ -120,5 +126,4 @@ def step_all(
         flags[TRUNCATED, i] = episode.steps >= time_limit
         flags[SUCCEEDED, i] = episode.outcome == GOAL
         flags[STEPPED, i] = running
-    for i in range(len(episodes)):  # A loop of its own has no branches, so it runs on SIMD lanes.
-        sense(layout, episodes[i], observations, i)
+    sense_many(layout, episodes, observations)

@@ -99,15 +99,38 @@ def _goal_contact(layout: Layout, x: float, y: float, dx: float, dy: float) -> f
 @inlined
 def sense(layout: Layout, robot: Record, observations: NDArray[np.float32], row: int) -> None:
     """Write the robot's observation to a row of `observations`."""
-    observations[row, 0], observations[row, 1] = _locate(robot, layout.goal_x, layout.goal_y)
-    observations[row, 2], observations[row, 3] = _locate(robot, layout.obstacle_x, layout.obstacle_y)
+    goal, obstacle = _landmarks(layout, robot)
+    observations[row, 0], observations[row, 1] = _polar(goal[0], goal[1])
+    observations[row, 2], observations[row, 3] = _polar(obstacle[0], obstacle[1])
 
 
 @inlined
-def _locate(robot: Record, x: float, y: float) -> tuple[float, float]:
+def sense_many(layout: Layout, robots: Records, observations: NDArray[np.float32]) -> None:
+    """`sense` for each robot, arranged so that the costly part is one flat loop, which runs on SIMD lanes."""
+    offsets, readings = np.empty(4 * len(robots)), observations.ravel()
+    for i in range(len(robots)):
+        goal, obstacle = _landmarks(layout, robots[i])
+        offsets[4 * i], offsets[4 * i + 1] = goal
+        offsets[4 * i + 2], offsets[4 * i + 3] = obstacle
+    for i in range(2 * len(robots)):
+        readings[2 * i], readings[2 * i + 1] = _polar(offsets[2 * i], offsets[2 * i + 1])
+
+
+@inlined
+def _landmarks(layout: Layout, robot: Record) -> tuple[tuple[float, float], tuple[float, float]]:
+    return _offset(robot, layout.goal_x, layout.goal_y), _offset(robot, layout.obstacle_x, layout.obstacle_y)
+
+
+@inlined
+def _offset(robot: Record, x: float, y: float) -> tuple[float, float]:
+    """How far a point is ahead of the robot, and to its left."""
     dx, dy = x - robot.x, y - robot.y
-    bearing = _arctan2(dy * robot.cos - dx * robot.sin, dx * robot.cos + dy * robot.sin)
-    return math.sqrt(dx * dx + dy * dy), bearing
+    return dx * robot.cos + dy * robot.sin, dy * robot.cos - dx * robot.sin
+
+
+@inlined
+def _polar(ahead: float, left: float) -> tuple[float, float]:
+    return math.sqrt(ahead * ahead + left * left), _arctan2(left, ahead)
 
 
 @inlined
@@ -139,5 +162,4 @@ def act_all(layout: Layout, robots: Records, actions: NDArray[np.int64], outcome
 
 @kernel
 def sense_all(layout: Layout, robots: Records, observations: NDArray[np.float32]) -> None:
-    for i in range(len(robots)):
-        sense(layout, robots[i], observations, i)
+    sense_many(layout, robots, observations)
