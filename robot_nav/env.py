@@ -70,7 +70,7 @@ class RobotNavEnv(gym.Env[NDArray[np.float32], SupportsIndex]):
             super().reset(seed=int(seed))
             fleet.seed(bits, fleet.everyone, self.np_random)
         self._terminated = False
-        observation = fleet.restart(fleet.everyone, robots)[0]
+        observation = fleet.restart_single() if robots is None else fleet.restart(fleet.everyone, robots)[0]
         if self.render_mode == "human":
             fleet.show()
         return observation, {}

@@ -123,7 +123,7 @@ class Evaluator:
             width = rollouts.advance(self._layout, state, order, counts, q, diverged, observations, live)
             if width == 0 or step == self.time_limit:
                 break
-            q = _ask(q_function, *(np.ascontiguousarray(array[:, :width]) for array in (observations, live)))
+            q = _ask(q_function, observations[:, :width].copy(), live[:, :width].copy())
         return state["outcome"], np.where(state["outcome"] == MOVING, self.time_limit, state["steps"])
 
     def _bellman_residual(self, q: Floats, probed: Floats) -> Floats:

@@ -112,6 +112,15 @@ class Fleet:
             self.update_trails()
         return observations
 
+    def restart_single(self) -> NDArray[np.float32]:
+        """`restart` at random for a fleet of one, without the cost of batches."""
+        observation = np.empty(4, np.float32)
+        episodes.restart_one(self.layout, self.episodes, observation)
+        self.started = True
+        if self.trails:
+            self.update_trails()
+        return observation
+
     def update_trails(self) -> None:
         """Make each trail end at its robot, with one point for the start and one for each step."""
         for trail, (x, y, steps) in zip(

@@ -69,6 +69,8 @@ def measure(
 
     def population_of_one(observations: NDArray[np.float32], _live: NDArray[np.bool_]) -> NDArray[Any]:
         q, n = predict(observations[0]), observations.shape[1]
+        if isinstance(q, tuple):
+            raise ValueError("q_function must give Q-values, not a tuple; for an SB3 DQN, pass model.q_net")
         q = np.asarray(q.detach().cpu().double() if hasattr(q, "detach") else q)
         if q.shape != (n, N_ACTIONS):
             raise ValueError(f"q_function must map shape ({n}, 4) to ({n}, {N_ACTIONS}), but gave {q.shape}")

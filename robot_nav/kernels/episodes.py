@@ -93,6 +93,13 @@ def restart_all(
 
 
 @kernel
+def restart_one(numbers: LayoutNumbers, episodes: Records, observation: NDArray[np.float32]) -> None:
+    layout = Layout(*numbers)
+    _restart(layout, episodes[0])
+    sense(layout, episodes[0], observation[None], 0)
+
+
+@kernel
 def step_one(
     numbers: LayoutNumbers, episodes: Records, action: int, observation: NDArray[np.float32]
 ) -> tuple[float, int, int]:
