@@ -1,0 +1,114 @@
+import csv
+import dataclasses
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import data_equivalence
+from numpy.testing import assert_array_equal
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
+
+from robot_nav import World, measure
+from robot_nav.sb3 import POLICY_MEASURES, OverestimationCallback, RobotNavVecEnv
+
+ID = "RobotNav-v0"
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def small_dqn(env):
+    return DQN("MlpPolicy", env, gamma=0.8, learning_starts=50, buffer_size=1000, seed=0, device="cpu")
+
+
+def test_the_callback_logs_the_measures_of_the_models_own_task(tmp_path):
+    model = small_dqn(gym.make(ID, step_cost=0.01, max_episode_steps=9))
+    model.set_logger(configure(str(tmp_path), ["csv"]))
+    callback = OverestimationCallback(eval_freq=100)
+    model.learn(200, callback)
+    model.learn(100, callback, reset_num_timesteps=False)
+
+    expected = dataclasses.asdict(measure(model.q_net, 0.8, World(step_cost=0.01), time_limit=9))
+    assert [row["timesteps"] for row in callback.history] == [0, 100, 200, 300]
+    assert callback.history[-1] == {"timesteps": 300, **expected}
+    last_row = list(csv.DictReader((tmp_path / "progress.csv").read_text().splitlines()))[-1]
+    assert {name: float(last_row[f"robot_nav/{name}"]) for name in expected} == expected
+
+
+def test_the_callback_does_not_disturb_training():
+    callbacks = (None, OverestimationCallback(eval_freq=30))
+    plain, watched = (
+        small_dqn(gym.make(ID)).learn(200, each).policy.parameters_to_vector() for each in callbacks
+    )
+    assert_array_equal(plain, watched)
+
+
+def test_the_callback_normalises_observations_as_the_model_sees_them():
+    env, callback = VecNormalize(RobotNavVecEnv(2), norm_reward=False), OverestimationCallback()
+    model = small_dqn(env).learn(100, callback)
+    expected = measure(lambda obs: model.q_net(torch.as_tensor(env.normalize_obs(obs))), 0.8)
+    assert callback.history[-1]["q_error"] == expected.q_error != measure(model.q_net, 0.8).q_error
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda: gym.make("CartPole-v1"), "not RobotNav-v0"),
+        (lambda: VecNormalize(RobotNavVecEnv()), "norm_reward=False"),
+        (lambda: VecFrameStack(RobotNavVecEnv(), 2), "a wrapper changes"),
+        (lambda: gym.wrappers.TransformReward(gym.make(ID), abs), "RewardWrapper"),
+        (lambda: gym.wrappers.NormalizeObservation(gym.make(ID)), "ObservationWrapper"),
+    ],
+)
+def test_the_callback_refuses_a_task_whose_q_star_it_does_not_know(make, reason):
+    with pytest.raises(ValueError, match=reason):
+        small_dqn(make()).learn(10, OverestimationCallback())
+
+
+def test_ppo_learns_the_task_unchanged():
+    callback = OverestimationCallback(eval_freq=10**6, starts=100)
+    options = {"n_steps": 32, "batch_size": 256, "n_epochs": 4, "learning_rate": 3e-3, "gamma": 0.9}
+    PPO("MlpPolicy", RobotNavVecEnv(32), seed=0, device="cpu", **options).learn(40_000, callback)
+    before, after = callback.history
+    assert list(after) == ["timesteps", *POLICY_MEASURES]
+    assert before["success_rate"] < 0.4
+    assert after["success_rate"] > 0.7
+
+
+def test_the_adapter_equals_dummy_vec_env():
+    options = {"max_episode_steps": 8, "step_length": 0.1, "reward_noise": 0.1}
+    ours, theirs = RobotNavVecEnv(6, **options), make_vec_env(ID, 6, env_kwargs=options)
+    for envs in (ours, theirs):
+        envs.seed(11)
+        envs.set_options([{"pose": (0.7, 0.8, 0)}] + [{}] * 5)
+    assert_array_equal(ours.reset(), theirs.reset())
+    endings = set()
+    for actions in np.random.default_rng(0).integers(5, size=(200, 6)):
+        (*arrays, infos), (*expected_arrays, expected_infos) = ours.step(actions), theirs.step(actions)
+        assert data_equivalence(tuple(arrays), tuple(expected_arrays), exact=True)
+        for info, expected in zip(infos, expected_infos, strict=True):
+            if expected.pop("episode", None):  # From the Monitor that make_vec_env adds.
+                endings.add((info["is_success"], info["TimeLimit.truncated"]))
+            assert data_equivalence(info, expected, exact=True)
+    assert endings == {(True, False), (False, False), (False, True)}
+    assert_array_equal(ours.get_attr("pose", [1, 3]), theirs.get_attr("pose", [1, 3]))
+
+
+def test_subprocess_workers_under_spawn_keep_a_longer_time_limit():
+    spawn = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "spawn"}}
+    envs = make_vec_env(f"robot_nav:{ID}", 1, env_kwargs={"max_episode_steps": 200}, **spawn)
+    try:
+        envs.set_options({"pose": (0.2, 0.2, 0)})
+        envs.reset()
+        assert [envs.step(np.array([0]))[2][0] for _ in range(200)] == [False] * 199 + [True]
+    finally:
+        envs.close()
