@@ -1,0 +1,102 @@
+"""The environment and the search, beside Gymnasium's CartPole."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+
+from benchmarks.timing import Row, best_time
+from robot_nav import World, dynamics, steps_to_goal
+
+OURS, PEER = "RobotNav-v0", "CartPole-v1"
+FIRST_STEP = f"import gymnasium; env = gymnasium.make('robot_nav:{OURS}'); env.reset(); env.step(0)"
+
+
+def rows() -> Iterator[Row]:
+    yield _faster("`gym.make` step", _step_time, "steps", target=2)
+    yield _faster("`gym.make` reset", _reset_time, "resets", target=2)
+    for copies, target in ((16, 2), (256, 2), (4096, 1)):
+        yield _faster(f"`gym.make_vec`, {copies:,} copies", partial(_vector_time, copies), "steps", target)
+    yield _faster("`rgb_array` rendering", _pixel_time, "pixels", target=2)
+
+    cartpole_step = _step_time(PEER)
+    for step_length, target in ((0.05, 1), (0.015, 100)):
+        world = World(step_length=step_length)
+        poses = dynamics.sample_starts(np.random.default_rng(0), 5000, world)
+        ours = best_time(partial(steps_to_goal, poses, world)) / len(poses)
+        shown = f"{ours * 1e6:.1f} µs a pose", f"CartPole step, {cartpole_step * 1e6:.1f} µs"
+        yield _no_slower(f"`steps_to_goal` at step {step_length}", *shown, ours / cartpole_step, target)
+
+    ours, peer = _process_time(FIRST_STEP), _process_time("import gymnasium")
+    shown = f"{ours:.2f} s", f"`import gymnasium`, {peer:.2f} s"
+    yield _no_slower("First step in a new process, warm cache", *shown, ours / peer, target=6)
+
+
+def _faster(work: str, seconds_each: Callable[[str], float], unit: str, target: float) -> Row:
+    # Taking turns spreads any other load on the machine over both.
+    ours, peer = np.min([(seconds_each(OURS), seconds_each(PEER)) for _ in range(3)], axis=0).tolist()
+    shown = f"{1e-6 / ours:,.2f} M {unit}/s", f"CartPole, {1e-6 / peer:,.2f} M {unit}/s"
+    return Row(work, *shown, peer / ours, f"≥ {target}× the speed", peer / ours >= target)
+
+
+def _no_slower(work: str, ours: str, peer: str, ratio: float, target: float) -> Row:
+    return Row(work, ours, peer, ratio, f"≤ {target}× the time", ratio <= target)
+
+
+def _step_time(env_id: str) -> float:
+    """Under random actions, with the resets that they lead to."""
+    env = gym.make(env_id)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(5000)]
+
+    def play() -> None:
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+
+    return best_time(play) / len(actions)
+
+
+def _reset_time(env_id: str) -> float:
+    env = gym.make(env_id)
+    env.reset(seed=0)
+    return best_time(env.reset, number=5000)
+
+
+def _vector_time(copies: int, env_id: str) -> float:
+    envs = gym.make_vec(env_id, copies, "vector_entry_point")
+    envs.reset(seed=0)
+    envs.action_space.seed(0)
+    batches = [envs.action_space.sample() for _ in range(200)]
+
+    def play() -> None:
+        for actions in batches:
+            envs.step(actions)
+
+    return best_time(play) / (len(batches) * copies)
+
+
+def _pixel_time(env_id: str) -> float:
+    """Over moving scenes, so that the trail is drawn too. The steps are timed with the frames."""
+    env = gym.make(env_id, render_mode="rgb_array")
+    env.reset(seed=0)
+    env.action_space.seed(0)
+
+    def draw() -> None:
+        if any(env.step(env.action_space.sample())[2:4]):
+            env.reset()
+        env.render()
+
+    pixels = np.asarray(env.render())[..., 0].size
+    seconds = best_time(draw, number=40, repeat=3)
+    env.close()
+    return seconds / pixels
+
+
+def _process_time(script: str) -> float:
+    return best_time(lambda: subprocess.run([sys.executable, "-c", script], check=True))
