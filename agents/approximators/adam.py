@@ -1,0 +1,64 @@
+"""torch's fused Adam over a population, where each run has its own count of steps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from agents.arrays import Array, State
+
+
+class PopulationAdam:
+    """Each parameter's first axis holds one equal block per run."""
+
+    def __init__(self, parameters: Sequence[Tensor], runs: int) -> None:
+        self.parameters = [parameter.detach() for parameter in parameters]
+        self.means = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in self.parameters]
+        self.steps = np.zeros(runs, np.int64)
+        self.whole = self.parameters, self.means, self.squares
+        self.blocks = [[tensor.chunk(runs) for tensor in tensors] for tensors in self.whole]
+
+    def step(self, gradients: Sequence[Tensor], active: Array, rate: float) -> None:
+        """Step the `active` runs. The others keep their weights and moments, as they would alone."""
+        gradients = [gradient.contiguous() for gradient in gradients]
+        steps = self.steps.tolist()
+        if active.all() and min(steps) == max(steps):
+            parameters, means, squares = self.whole
+            counts = steps[:1] * len(gradients)
+        else:
+            runs = np.flatnonzero(active).tolist()
+            pieces = [gradient.chunk(len(steps)) for gradient in gradients]
+            parameters, means, squares, gradients = (
+                [blocks[run] for blocks in tensors for run in runs] for tensors in (*self.blocks, pieces)
+            )
+            counts = [steps[run] for run in runs] * len(pieces)
+        taken = torch.tensor(counts, dtype=torch.float32, device=self.parameters[0].device).unbind()
+        adam(
+            *(parameters, gradients, means, squares, [], list(taken)),
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
+        self.steps += active
+
+    def _tensors(self) -> dict[str, Tensor]:
+        groups = zip(("weights", "means", "squares"), self.whole, strict=True)
+        return {f"{name}{i}": tensor for name, tensors in groups for i, tensor in enumerate(tensors)}
+
+    def state(self) -> State:
+        return {"steps": self.steps} | {
+            name: tensor.cpu().numpy() for name, tensor in self._tensors().items()
+        }
+
+    def restore(self, state: State) -> None:
+        self.steps = state["steps"].copy()
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.from_numpy(state[name]))

@@ -1,0 +1,166 @@
+"""Instance-based learning: keep every transition with its latest target, and fit the nearest locally."""
+
+import numpy as np
+
+from agents.approximators.base import Approximator
+from agents.approximators.forest import Forest
+from agents.approximators.local_fit import local_weights
+from agents.arrays import Array, State, grown, kernel
+from agents.memory import Batch, Memory, owners
+
+FITS_AT_ONCE = 1 << 16
+FAR = 2.0  # pessimism stops growing at this distance, about the width of the inputs
+
+
+@kernel
+def _next_values(values: Array, ids: Array, weights: Array, picks: Array, needed: Array, out: Array) -> None:
+    for run in range(picks.shape[0]):
+        for place in range(picks.shape[1]):
+            if needed[run, place]:
+                pick = np.uint64(picks[run, place])
+                for kind in range(ids.shape[2]):
+                    total = np.float32(0)
+                    for n in range(ids.shape[3]):
+                        neighbour = np.uint64(max(ids[run, pick, kind, n], 0))
+                        total += weights[run, pick, kind, n] * values[run, neighbour]
+                    out[kind, run, place] = total
+
+
+class Instances(Approximator):
+    """A kind of instance is an (estimator, action) pair, and each kind is fitted apart.
+
+    Every stored next state keeps its neighbours and their weights, renewed only when a new instance enters
+    the neighbourhood. A replayed transition then costs one short dot product per action.
+    """
+
+    def setup(self) -> None:
+        runs, self.kinds = self.problem.runs, self.estimators * self.problem.actions
+        self.forest = Forest(runs, self.kinds, self.problem.n_features, self.settings.neighbours)
+        self.points = np.zeros((runs, 1, self.problem.n_features), np.float32)
+        self.values = np.zeros((runs, 1), np.float32)
+        self.weights = np.zeros(self.forest.ids.shape, np.float32)
+        self.indexed = np.zeros(runs, np.int64)  # instances in the forest
+        self.watched = np.zeros(runs, np.int64)  # next states in the forest
+        self.valued = np.zeros(runs, np.int64)  # instances that have a value
+        self.forgotten = np.zeros(runs, np.int64)
+
+    def _fit_locally(self, runs: Array, queries: Array, ids: Array, distances: Array) -> Array:
+        s = self.settings
+        return local_weights(self.points, runs, queries, ids, distances, s.degree, s.ridge, s.bandwidth)
+
+    def _penalty(self, runs: Array, nearest: Array) -> Array:
+        distance = np.minimum(np.sqrt(nearest), FAR)
+        return np.asarray(self.settings.pessimism * self.problem.value_scale[runs] * distance)
+
+    def _estimate(self, runs: Array, kinds: Array, queries: Array) -> Array:
+        ids, distances = self.forest.nearest(runs, kinds, queries)
+        weights = self._fit_locally(runs, queries, ids, distances)
+        values = (weights * self.values[runs[:, None], np.maximum(ids, 0)]).sum(-1)
+        if self.settings.pessimism:
+            values -= self._penalty(runs, distances[:, 0])
+        return np.asarray(values)
+
+    def _by_estimator(self, q: Array) -> Array:
+        """(kinds, runs, B) to (estimators, runs, B, actions)."""
+        return q.reshape(self.estimators, self.problem.actions, *q.shape[1:]).transpose(0, 2, 3, 1)
+
+    def predict(self, inputs: Array, live: Array) -> Array:
+        q = np.zeros((self.kinds, *live.shape), np.float32)
+        all_runs, all_places = np.nonzero(live)
+        for start in range(0, len(all_runs), FITS_AT_ONCE):
+            runs, places = all_runs[start : start + FITS_AT_ONCE], all_places[start : start + FITS_AT_ONCE]
+            kinds = np.arange(len(runs) * self.kinds) % self.kinds
+            values = self._estimate(
+                runs.repeat(self.kinds), kinds, inputs[runs, places].repeat(self.kinds, 0)
+            )
+            q[:, runs, places] = values.reshape(-1, self.kinds).T
+        return self._by_estimator(q)
+
+    def predict_next(self, batch: Batch) -> Array:
+        q = np.zeros((self.kinds, *batch.ids.shape), np.float32)
+        needed = batch.valid & (batch.continues > 0)
+        _next_values(self.values, self.forest.ids, self.weights, batch.ids, needed, q)
+        if self.settings.pessimism:
+            runs = np.arange(len(needed))[:, None]
+            q -= self._penalty(runs, np.moveaxis(self.forest.distances[runs, batch.ids, :, 0], -1, 0))
+        return self._by_estimator(q)
+
+    def fit(self, batch: Batch, targets: Array) -> None:
+        if self.estimators > 1:
+            targets = np.take_along_axis(targets, batch.owners(self.estimators)[None], 0)
+        self.values.put(batch.flat[batch.valid], targets[0][batch.valid])
+
+    def attach(self, memory: Memory) -> None:
+        self.memory = memory
+        # `fit` indexes the values as the memory's rows are, so they must have the same capacity.
+        capacity = memory.rows.shape[1]
+        if capacity != self.values.shape[1]:
+            self.values = np.ascontiguousarray(grown(self.values, capacity)[:, :capacity])
+            self.points, self.weights = grown(self.points, capacity), grown(self.weights, capacity)
+            self.forest.reserve(capacity)
+        for run in np.flatnonzero(memory.forgotten > self.forgotten).tolist():
+            self._forget(run, memory.forgotten[run] - self.forgotten[run])
+        self._renew(self._index_instances())
+        self._renew(self._watch_next_states())
+
+    def _forget(self, run: int, count: int) -> None:
+        kept = self.values[run, count : self.valued[run]]
+        self.values[run, : len(kept)] = kept
+        self.valued[run] = len(kept)
+        self.forgotten[run] += count
+        self.indexed[run] = self.watched[run] = 0
+        self.forest.clear(run)
+
+    def _between(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """The (run, id) pairs with starts[run] <= id < ends[run]."""
+        counts = ends - starts
+        runs = np.arange(len(counts)).repeat(counts)
+        return runs, np.arange(len(runs)) + (ends - counts.cumsum())[runs]
+
+    def _index_instances(self) -> Array:
+        """Bring the forest up to date with the memory, and return the neighbourhoods that changed."""
+        memory, changed = self.memory, []
+        for ends in (self.valued, memory.sizes):
+            runs, ids = self._between(self.indexed, ends)
+            if not len(runs):
+                continue
+            points = self.points[runs, ids] = memory.rows[runs, ids, : memory.n_inputs]
+            kinds = (
+                owners(memory, runs, ids, self.estimators) * self.problem.actions + memory.actions[runs, ids]
+            )
+            if ends is memory.sizes:
+                # Until its first target, a new instance holds what was predicted there.
+                self.values[runs, ids] = self._estimate(runs, kinds, points)
+            changed.append(self.forest.add(runs, kinds, ids, points))
+            self.indexed = ends.copy()
+        self.valued = memory.sizes.copy()
+        return np.concatenate(changed) if changed else np.zeros(0, np.int64)
+
+    def _watch_next_states(self) -> Array:
+        runs, ids = self._between(self.watched, self.memory.sizes)
+        self.watched = self.memory.sizes.copy()
+        rows = self.memory.rows[runs, ids]
+        continues = rows[:, -1] > 0
+        return self.forest.watch(runs[continues], ids[continues], rows[continues, self.memory.n_inputs : -2])
+
+    def _renew(self, lists: Array) -> None:
+        """Refit the weights of the forest's flat `lists`."""
+        forest, k = self.forest, self.forest.k
+        for start in range(0, len(lists), FITS_AT_ONCE):
+            part = lists[start : start + FITS_AT_ONCE]
+            runs, ids = np.divmod(part // self.kinds, forest.ids.shape[1])
+            queries = self.memory.rows[runs, ids, self.memory.n_inputs : -2]
+            neighbours = (array.reshape(-1, k).take(part, axis=0) for array in (forest.ids, forest.distances))
+            self.weights.reshape(-1, k)[part] = self._fit_locally(runs, queries, *neighbours)
+
+    def state(self) -> State:
+        """The instances are the memory's, and the forest is rebuilt from them."""
+        return {
+            "values": self.values[:, : self.valued.max()],
+            "valued": self.valued,
+            "forgotten": self.forgotten,
+        }
+
+    def restore(self, state: State) -> None:
+        self.values, self.valued = state["values"].copy(), state["valued"].copy()
+        self.forgotten = state["forgotten"].copy()
