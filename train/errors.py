@@ -9,8 +9,8 @@ class UserError(ValueError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
-    """The error for a mistyped name: suggests the nearest one, or else lists them all."""
+    """The error for a mistyped name: suggests the nearest one, or else lists a few."""
     names = list(known)
-    nearest = difflib.get_close_matches(name.lower(), names, n=1)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
-    return UserError(f"unknown {kind} {name!r}. {hint}")
+    nearest = difflib.get_close_matches(name.lower(), names, 1) or difflib.get_close_matches(name, names, 1)
+    choices = f" Choose from: {', '.join(names)}." if len(names) <= 12 else ""
+    return UserError(f"unknown {kind} {name!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else choices))

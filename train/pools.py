@@ -1,0 +1,102 @@
+"""Where work runs: in this process, in local processes, or on a Dask cluster.
+
+A pool is a list of lanes, each an executor that is given one call at a time. A local lane is one process, so a
+population that stays in its lane stays in memory.
+"""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future
+from typing import Any
+
+import loky
+import psutil
+
+from train.errors import UserError
+
+Lanes = Callable[[], Sequence[Executor]]
+CONNECT_SECONDS = 10
+_WORKER_ENV = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # a growing replay memory is no leak
+}
+
+
+class _Deferred(Future[Any]):
+    """Counts as done, and does its work when asked for the result, so that earlier results are saved first."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        super().__init__()
+        self.set_result(call)
+
+    def result(self, timeout: float | None = None) -> Any:
+        return super().result()()
+
+
+class InProcess(Executor):
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return _Deferred(lambda: function(*args, **kwargs))
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it does, however it ends."""
+
+    def watch() -> None:
+        while (now := psutil.Process().parent()) and now.pid == parent:
+            time.sleep(0.3)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def cores() -> int:
+    return int(loky.cpu_count())
+
+
+@contextlib.contextmanager
+def local(workers: int) -> Iterator[Lanes]:
+    if workers <= 1:
+        yield lambda: [InProcess()]
+        return
+    # loky starts fresh interpreters, and unlike spawn it does not run the user's script again.
+    options = {"initializer": _follow, "initargs": (os.getpid(),), "env": _WORKER_ENV}
+    lanes = [loky.ProcessPoolExecutor(1, **options) for _ in range(workers)]
+    try:
+        yield lambda: lanes
+    except BrokenExecutor as error:
+        raise UserError(
+            "a worker died, perhaps out of memory; the same command continues from here"
+        ) from error
+    finally:
+        for lane in lanes:
+            lane.shutdown(kill_workers=True)
+
+
+@contextlib.contextmanager
+def cluster(address: str) -> Iterator[Lanes]:
+    try:
+        import distributed
+    except ImportError:
+        raise UserError('--scheduler needs Dask: pip install ".[cluster]" in the project\'s folder') from None
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"cannot reach a Dask scheduler at {address}: {str(error).splitlines()[0]}"
+        ) from error
+    executor = client.get_executor(pure=False)
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # archives travel, so that no disk is shared
+        try:
+            # Workers come and go. With none, one call waits for the first.
+            yield lambda: [executor] * max(1, sum(client.nthreads().values()))
+        except distributed.KilledWorker as error:
+            raise UserError(
+                "workers keep dying, perhaps out of memory; the same command continues from here"
+            ) from error

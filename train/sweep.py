@@ -1,0 +1,132 @@
+"""Run a sweep: hand populations to a pool one slice at a time, and write what comes back."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from train import pools, sizing
+from train.config import Config, read_toml
+from train.devices import check_device
+from train.folder import RunFolder, write_whole
+from train.job import Job, advance
+from train.options import AGENT, SWEEP
+from train.plan import Arm, make_plan, requested
+from train.plugins import Plugin
+from train.record import Progress
+from train.results import Results
+
+POLL_SECONDS = 2.0  # how soon a worker that joins a cluster gets work
+
+
+def run(
+    config: Config | Mapping[str, Any] | str | Path, on_progress: Callable[[Results], None] | None = None
+) -> Results:
+    """Train what `config` asks for and its folder lacks. It is a `Config`, its keywords, or a TOML file.
+
+    `on_progress` is called at the start and after each save.
+    """
+    if not isinstance(config, Config):
+        config = Config(**(config if isinstance(config, Mapping) else read_toml(config)))
+    check_device(config.device, here=not config.scheduler)
+    plugin = Plugin.read(config.plugin) if config.plugin else None
+    wanted = requested(config, plugin)
+    folder = RunFolder(config.out)
+
+    with contextlib.ExitStack() as stack:
+        # Whatever can be refused is refused before the folder is made.
+        plan = make_plan(config, wanted, plugin, None)
+        if config.scheduler:
+            lanes = stack.enter_context(pools.cluster(config.scheduler))
+        else:
+            sizing.workers_that_fit(plan, plugin)
+        stack.enter_context(folder.locked())
+        if folder.manifest.exists():
+            plan = make_plan(config, wanted, plugin, folder.plan())
+        results = Results(folder.path, plan, folder.progress(plan, verify=True))
+        waiting = [
+            index for index, progress in enumerate(results.progress) if progress.episode < plan.episodes
+        ]
+        if not config.scheduler:
+            workers = min(
+                config.workers or pools.cores(), len(waiting), sizing.workers_that_fit(plan, plugin)
+            )
+            lanes = stack.enter_context(pools.local(workers))
+        folder.save_plan(plan)
+        write_whole(folder.path / "resolved.toml", _resolved(config, list(wanted)))
+
+        # A stored task cannot make an env that only the user's script has registered; a fresh one can.
+        tasks = {arm.task: arm.task for arm in wanted}
+        jobs = {}
+        # High γ makes long episodes, and the longest jobs should not be the last.
+        for index in sorted(waiting, key=lambda index: -max(plan.populations[index].gammas)):
+            population = plan.populations[index]
+            arm = replace(population.arm, task=tasks.get(population.arm.task, population.arm.task))
+            jobs[index] = Job(
+                replace(population, arm=arm), plan.episodes, plan.eval_every, plan.starts, plan.device, plugin
+            )
+
+        board = None
+        for _ in _train(jobs, lanes, folder, results):
+            write_whole(folder.path / "metrics.csv", results.csv(), durable=False)
+            if config.tensorboard and plan.eval_every:
+                from train.board import Board
+
+                board = board or Board(results)
+                board.update()
+            if on_progress:
+                on_progress(results)
+    return results
+
+
+def _train(jobs: dict[int, Job], lanes: pools.Lanes, folder: RunFolder, results: Results) -> Iterator[None]:
+    """Yields once the first jobs are handed out, and after each round of saves."""
+    waiting = list(reversed(jobs))
+    running: dict[Future[bytes], tuple[int, int]] = {}
+
+    def fill_lanes() -> None:
+        busy = {lane for lane, _ in running.values()}
+        for lane, executor in enumerate(lanes()):
+            if waiting and lane not in busy:
+                index = waiting.pop()
+                path = folder.archive_path(index)
+                running[
+                    executor.submit(advance, jobs[index], path.read_bytes() if path.exists() else None)
+                ] = lane, index
+
+    fill_lanes()
+    yield
+    while running:
+        done, _ = wait([*running], POLL_SECONDS, FIRST_COMPLETED)
+        for future in done:
+            lane, index = running.pop(future)
+            archive = future.result()
+            results.progress[index] = Progress.read(archive)
+            # Workers get their next slice before the parent turns to its files.
+            if results.progress[index].episode < jobs[index].episodes:
+                pool = lanes()
+                running[pool[lane % len(pool)].submit(advance, jobs[index], archive)] = lane, index
+            else:
+                fill_lanes()
+            write_whole(folder.archive_path(index), archive)
+        if done:
+            yield
+        fill_lanes()
+
+
+def _resolved(config: Config, arms: list[Arm]) -> bytes:
+    """A file for `--config` that repeats this command, with every preset spelled out."""
+    sweep = {name: getattr(config, name) for name in SWEEP}
+    options = {name: values[0] if len(values) == 1 else values for name, values in config.options.items()}
+    agents: dict[str, dict[str, Any]] = {}
+    for arm in arms:
+        preset = type(arm.settings)(**config.presets[arm.agent])
+        agents.setdefault(arm.agent, {}).update(
+            {key: getattr(preset, key) for key in arm.options() if key in AGENT}
+        )
+    tables = {"variants": config.variants} if config.variants else {}
+    return tomli_w.dumps(sweep | options | tables | {"agents": agents}).encode()

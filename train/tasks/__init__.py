@@ -1,0 +1,1 @@
+"""Tasks: all that the training loop needs to know about an env."""

@@ -1,0 +1,40 @@
+"""The learned value, V* and their difference, side by side, for TensorBoard."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from agents.arrays import Array
+
+PANEL, MARGIN, TOP, BAR = 200, 12, 46, 10
+BLANK = (90, 90, 90)
+_BLUE_WHITE_RED = np.array([[33, 70, 150], [125, 175, 215], [247, 247, 247], [240, 150, 115], [165, 20, 40]])
+
+
+def _colours(shares: Array) -> Image.Image:
+    """Shares from -1 to 1 as colours."""
+    stops = np.linspace(-1, 1, len(_BLUE_WHITE_RED))
+    rgb = np.stack([np.interp(shares, stops, channel) for channel in _BLUE_WHITE_RED.T], axis=-1)
+    return Image.fromarray(np.where(np.isfinite(shares)[..., None], rgb, BLANK).astype(np.uint8))
+
+
+def value_picture(learned: Array, optimal: Array, title: str) -> tuple[bytes, tuple[int, int]]:
+    """A PNG and its size. Each panel's scale is at least ±1, so that pictures compare at a glance."""
+    image = Image.new("RGB", (3 * PANEL + 4 * MARGIN, TOP + PANEL + BAR + 28), "white")
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(13)
+    draw.text((MARGIN, 6), title, "black", font)
+    panels = {"learned max Q": learned, "V*": optimal, "learned - V*": learned - optimal}
+    for place, (name, values) in enumerate(panels.items()):
+        left, bar = MARGIN + place * (PANEL + MARGIN), TOP + PANEL + 5
+        limit = max(1.0, float(np.abs(values[np.isfinite(values)]).max(initial=0)))
+        draw.text((left, TOP - 18), name, "black", font)
+        image.paste(_colours(values / limit).resize((PANEL, PANEL), Image.Resampling.NEAREST), (left, TOP))
+        image.paste(_colours(np.tile(np.linspace(-1, 1, PANEL), (BAR, 1))), (left, bar))
+        for share, anchor in ((-1, "la"), (0, "ma"), (1, "ra")):
+            draw.text(
+                (left + (share + 1) * PANEL / 2, bar + BAR + 2), f"{share * limit:.3g}", "black", font, anchor
+            )
+    png = io.BytesIO()
+    image.save(png, "PNG", compress_level=1)
+    return png.getvalue(), image.size
