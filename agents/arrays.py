@@ -1,5 +1,6 @@
 """Array types, growth and compilation, as the learners share them."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -10,6 +11,8 @@ Array = NDArray[Any]
 State = dict[str, Array]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+CACHE_LINE = 64
+
 
 def grown(array: Array, size: int, axis: int = 1) -> Array:
     """`array`, padded with zeros to at least `size` along `axis`. Growth is geometric, so cost is linear."""
@@ -18,7 +21,11 @@ def grown(array: Array, size: int, axis: int = 1) -> Array:
         return array
     shape = list(array.shape)
     shape[axis] = max(size, old * 3 // 2)
-    larger = np.zeros(shape, array.dtype)
+    # Rows that start on a cache line take half the misses to read at random.
+    count = math.prod(shape)
+    spare = np.zeros(count + CACHE_LINE, array.dtype)
+    skip = -spare.ctypes.data % CACHE_LINE // array.itemsize
+    larger = spare[skip : skip + count].reshape(shape)
     larger[(slice(None),) * axis + (slice(old),)] = array
     return larger
 

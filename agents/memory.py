@@ -103,6 +103,7 @@ class Memory:
         for name in self._COLUMNS:
             setattr(self, name, grown(getattr(self, name), capacity))
         self.by_action = grown(self.by_action, capacity, axis=2)
+        self.first_rows = np.arange(len(self.rows))[:, None] * self.rows.shape[1]
 
     def _forget(self, run: int, keep: int) -> None:
         """Drop many at once, since each drop renumbers the rest and indexes over them must be rebuilt."""
@@ -147,24 +148,18 @@ class Memory:
 class Batch:
     """B stored transitions for each run. Every array is (runs, B), and the inputs (runs, B, F).
 
-    `valid` is False in padding. A `grouped` batch holds B / actions transitions of action 0, then as many
+    `valid` is False in padding, and (runs,) `active` where that is all a run has. A `grouped` batch holds B / actions transitions of action 0, then as many
     of action 1, and so on.
     """
 
-    def __init__(self, memory: Memory, ids: Array, valid: Array, grouped: bool = False) -> None:
-        self.memory, self.ids, self.valid, self.grouped = memory, ids, valid, grouped
-        runs, capacity, width = memory.rows.shape
-        self.flat = ids + np.arange(0, runs * capacity, capacity)[:, None]
-        rows = memory.rows.reshape(-1, width).take(self.flat, axis=0)
+    def __init__(self, memory: Memory, ids: Array, valid: Array, active: Array, grouped: bool = False) -> None:
+        self.memory, self.ids, self.valid, self.active, self.grouped = memory, ids, valid, active, grouped
+        self.flat = ids + memory.first_rows
+        rows = memory.rows.reshape(-1, memory.rows.shape[2]).take(self.flat, axis=0)
         self.inputs = rows[..., : memory.n_inputs]
         self.next_inputs = rows[..., memory.n_inputs : -2]
         self.rewards = rows[..., -2]
         self.continues = rows[..., -1]
-
-    @cached_property
-    def active(self) -> Array:
-        """(runs,) the runs that have anything to learn from."""
-        return np.asarray(self.valid.any(1))
 
     @property
     def actions(self) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Problem:
     def n_features(self) -> int:
         return int(self.features(self.low).shape[-1])
 
-    @property
+    @cached_property
     def value_scale(self) -> Array:
         """(runs,) half the range of values: the unit of temperatures and penalties."""
         return np.asarray((self.value_high - self.value_low) / 2, np.float32)

@@ -24,7 +24,7 @@ def sweep(memory: Memory, episodes: Array) -> Iterator[Batch]:
     widths = np.searchsorted(-longest, -np.arange(longest[0]))
     for depth, width in enumerate(widths.tolist()):
         valid = lengths[:, :width] > depth
-        yield Batch(memory, (ends[:, :width] - (depth + 1)) * valid, valid)
+        yield Batch(memory, (ends[:, :width] - (depth + 1)) * valid, valid, valid[:, 0])
 
 
 def backward(memory: Memory, settings: Settings, streams: Sequence[Generator]) -> Iterator[Batch]:
@@ -58,6 +58,7 @@ def uniform(memory: Memory, settings: Settings, streams: Sequence[Generator]) ->
     runs, actions = memory.action_counts.shape
     size = settings.batch_size
     valid = np.repeat(memory.action_counts > 0, size, axis=1)
+    active = memory.sizes > 0
     block = max(1, DRAWS_AT_ONCE // (actions * size))
     for done in range(0, settings.updates, block):
         updates = min(block, settings.updates - done)
@@ -67,7 +68,7 @@ def uniform(memory: Memory, settings: Settings, streams: Sequence[Generator]) ->
         ids = np.empty((updates, runs, actions * size), np.int64)
         _pick(draws, memory.by_action, memory.action_counts, ids)
         for batch in ids:
-            yield Batch(memory, batch, valid, grouped=True)
+            yield Batch(memory, batch, valid, active, grouped=True)
 
 
 def none(memory: Memory, settings: Settings, streams: Sequence[Generator]) -> Iterator[Batch]:
@@ -76,7 +77,7 @@ def none(memory: Memory, settings: Settings, streams: Sequence[Generator]) -> It
     lengths = memory.sizes[:, None] - starts
     for step in range(lengths.max()):
         valid = lengths > step
-        yield Batch(memory, (starts + step) * valid, valid)
+        yield Batch(memory, (starts + step) * valid, valid, valid[:, 0])
 
 
 REPLAYS: dict[str, Callable[[Memory, Settings, Sequence[Generator]], Iterator[Batch]]] = {

@@ -26,9 +26,11 @@ RANGES = {"sigmoid": (0.0, 1.0), "sine": (-1.0, 1.0), "rbf": (0.0, 1.0), "linear
 
 def _product(weights: Tensor, x: Tensor) -> Tensor:
     networks, units, inputs = weights.shape
-    if len(x) == networks and units == 1 and weights.requires_grad:
+    if (groups := x.shape[0]) < networks:
+        return torch.bmm(weights.view(groups, -1, inputs), x).view(networks, units, -1)
+    if units == 1 and weights.requires_grad:
         return (weights.mT * x).sum(1, keepdim=True)  # faster than bmm through backward
-    return torch.bmm(weights.view(len(x), -1, inputs), x).view(networks, units, -1)
+    return torch.bmm(weights, x)
 
 
 def dense(parameters: Sequence[Tensor], x: Tensor) -> Tensor:

@@ -128,7 +128,9 @@ class Networks(Approximator):
         if pessimism:
             # The synthetic points are the states where other actions were taken, with the lowest target.
             errors += (values - self.floor) * (valid & ~own) * np.float32(pessimism / max(actions - 1, 1))
-        gradients = torch.autograd.grad(outputs, self.parameters, self._tensor(errors.reshape(outputs.shape)))
+        # With the errors held fixed, this has the gradient of half their squares.
+        loss = torch.dot(outputs.view(-1), self._tensor(errors.reshape(-1)))
+        gradients = torch.autograd.grad(loss, self.parameters)
         self.optimiser.step(gradients, batch.active, self.settings.step_size(self.memory.episodes))
 
     def state(self) -> State:
