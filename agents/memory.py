@@ -152,7 +152,9 @@ class Batch:
     of action 1, and so on.
     """
 
-    def __init__(self, memory: Memory, ids: Array, valid: Array, active: Array, grouped: bool = False) -> None:
+    def __init__(
+        self, memory: Memory, ids: Array, valid: Array, active: Array, grouped: bool = False
+    ) -> None:
         self.memory, self.ids, self.valid, self.active, self.grouped = memory, ids, valid, active, grouped
         self.flat = ids + memory.first_rows
         rows = memory.rows.reshape(-1, memory.rows.shape[2]).take(self.flat, axis=0)

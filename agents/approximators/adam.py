@@ -26,7 +26,9 @@ class PopulationAdam:
     def _count(self) -> None:
         """Give torch a counter of steps for each tensor or block. It advances them itself."""
         steps = np.tile(self.steps[:1] if self.in_step else self.steps, len(self.parameters))
-        self.counts = list(torch.tensor(steps, dtype=torch.float32, device=self.parameters[0].device).unbind())
+        self.counts = list(
+            torch.tensor(steps, dtype=torch.float32, device=self.parameters[0].device).unbind()
+        )
 
     def step(self, gradients: Sequence[Tensor], active: Array, rate: float) -> None:
         """Step the `active` runs. The others keep their weights and moments, as they would alone."""

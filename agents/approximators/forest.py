@@ -1,7 +1,8 @@
 """Exact nearest neighbours that stay cheap while points keep arriving.
 
 Each run has several trees of bounding boxes, whose leaves split in two when full. Distances are squared.
-Ties go to the lower id, so that answers do not depend on the order in which a tree was built.
+A neighbour is one int64 key, its float32 distance above its int32 id. Keys sort by distance and then by id, so
+answers do not depend on the order in which a tree was built.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,12 @@ import numpy as np
 from agents.arrays import Array, grown, kernel
 
 LEAF = 32
+NO_ONE = 0x7F800000_FFFFFFFF  # the key of id -1 at an infinite distance
+
+
+def split_keys(keys: Array) -> tuple[Array, Array]:
+    """Views of the ids and the distances in contiguous `keys`."""
+    return keys.view("<i4")[..., ::2], keys.view("<f4")[..., 1::2]
 
 
 class Nodes(NamedTuple):
@@ -47,16 +54,10 @@ def _leaf_distances(leaves: Array, run: int, node: int, points: Array, row: int,
 
 
 @kernel
-def _admit(ids: Array, distances: Array, row: int, new: int, distance: float) -> None:
-    """Put a point in its place in a sorted list, dropping the last."""
-    place = ids.shape[1] - 1
-    while place and (
-        distance < distances[row, place - 1]
-        or (distance == distances[row, place - 1] and new < ids[row, place - 1])
-    ):
-        ids[row, place], distances[row, place] = ids[row, place - 1], distances[row, place - 1]
-        place -= 1
-    ids[row, place], distances[row, place] = new, distance
+def _admit(keys: Array, row: int, key: int) -> None:
+    """Put a key in its place in a sorted list, dropping the last. There is no branch to mispredict."""
+    for place in range(keys.shape[1]):
+        keys[row, place], key = min(keys[row, place], key), max(keys[row, place], key)
 
 
 @kernel
@@ -113,18 +114,19 @@ def _insert(nodes: Nodes, used: Array, runs: Array, trees: Array, ids: Array, po
 
 
 @kernel
-def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, ids: Array, distances: Array) -> None:
-    child, count, low, high, members, leaves, _ = nodes
+def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, keys: Array) -> None:
+    child, size, low, high, members, leaves, _ = nodes
     stack, bounds = np.empty(child.shape[1], np.int64), np.empty(child.shape[1], np.float32)
-    found = np.empty(LEAF, np.float32)
-    last = ids.shape[1] - 1
+    found, closer = np.empty(LEAF, np.float32), np.empty(LEAF, np.int64)
+    # Floats that are not negative sort as their bits do.
+    found_bits, bound_bits = found.view(np.int32), bounds.view(np.int32)
     for row in range(len(runs)):
-        run = runs[row]
+        run, worst = runs[row], keys[row, -1]
         stack[0], bounds[0], top = trees[row], 0, 1
         while top:
             top -= 1
             node = stack[top]
-            if bounds[top] > distances[row, last]:
+            if bound_bits[top] > worst >> 32:
                 continue
             first = child[run, node]
             if first:
@@ -135,72 +137,72 @@ def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, ids: Array,
                 top += 2
                 continue
             _leaf_distances(leaves, run, node, points, row, found)
-            for slot in range(count[run, node]):
-                distance, new = found[slot], members[run, node, slot]
-                if distance < distances[row, last] or (
-                    distance == distances[row, last] and new < ids[row, last]
-                ):
-                    _admit(ids, distances, row, new, distance)
+            count = 0
+            for slot in range(size[run, node]):
+                closer[count] = found_bits[slot] * 2**32 + members[run, node, slot]
+                count += closer[count] < worst
+            for place in range(count):
+                _admit(keys, row, closer[place])
+            worst = keys[row, -1]
 
 
 @kernel
 def _offer(
     nodes: Nodes,
-    root: int,
     runs: Array,
     kinds: Array,
-    new_ids: Array,
-    points: Array,
     ids: Array,
-    distances: Array,
+    points: Array,
+    keys: Array,
     radii: Array,
     stale: Array,
-    changed: Array,
-) -> int:
-    child, count, low, high, members, leaves, reach = nodes
+) -> Array:
+    """Enter each point in the lists of the watchers that it is near enough to."""
+    child, size, low, high, members, leaves, reach = nodes
     _, capacity, n_kinds = radii.shape
-    visited = np.empty(child.shape[1], np.int64)
-    found = np.empty(LEAF, np.float32)
-    n_changed = 0
+    visited, changed, n_changed = np.empty(child.shape[1] + 1, np.int64), np.empty(len(keys) + 1, np.int64), 0
+    found, closer = np.empty(LEAF, np.float32), np.empty(LEAF, np.int64)
+    found_bits, radius_bits = found.view(np.int32), radii.view(np.int32)
     for row in range(len(runs)):
         run, kind = runs[row], kinds[row]
-        visited[0], done, queued = root, 0, 1
+        visited[0], done, queued = n_kinds, 0, 1
         while done < queued:
             node = visited[done]
             done += 1
             first = child[run, node]
             if first:
                 for below in range(first, first + 2):
-                    if _box_distance(low, high, run, below, points, row) < reach[run, below, kind]:
-                        visited[queued] = below
-                        queued += 1
+                    visited[queued] = below
+                    queued += _box_distance(low, high, run, below, points, row) < reach[run, below, kind]
                 continue
             _leaf_distances(leaves, run, node, points, row, found)
+            count = 0
+            for slot in range(size[run, node]):
+                closer[count] = slot
+                count += found[slot] < radii[run, members[run, node, slot], kind]
+            for place in range(count):
+                member = members[run, node, closer[place]]
+                entry = (run * capacity + member) * n_kinds + kind
+                _admit(keys, entry, found_bits[closer[place]] * 2**32 + ids[row])
+                radius_bits[run, member, kind] = keys[entry, -1] >> 32
+                changed[n_changed] = entry
+                n_changed += not stale[entry]
+                stale[entry] = True
             widest = np.float32(0)
-            for slot in range(count[run, node]):
-                member = members[run, node, slot]
-                if found[slot] < radii[run, member, kind]:
-                    entry = (run * capacity + member) * n_kinds + kind
-                    _admit(ids, distances, entry, new_ids[row], found[slot])
-                    radii[run, member, kind] = distances[entry, ids.shape[1] - 1]
-                    if not stale[entry]:
-                        stale[entry] = True
-                        changed[n_changed] = entry
-                        n_changed += 1
-                widest = max(widest, radii[run, member, kind])
+            for slot in range(size[run, node]):
+                widest = max(widest, radii[run, members[run, node, slot], kind])
             reach[run, node, kind] = widest
         for place in range(queued - 1, -1, -1):
-            node = visited[place]
-            first = child[run, node]
+            first = child[run, visited[place]]
             if first:
-                reach[run, node, kind] = max(reach[run, first, kind], reach[run, first + 1, kind])
-    return n_changed
+                reach[run, visited[place], kind] = max(reach[run, first, kind], reach[run, first + 1, kind])
+    return changed[:n_changed]
 
 
 class Forest:
     """For each run, one tree for each kind of point, and one of watchers that keep their nearest of each kind.
 
-    The watchers' lists are `ids` and `distances`: (runs, watcher, kind, k), nearest first, padded with -1 and ∞.
+    The watchers' lists are `keys`: (runs, watcher, kind, k), nearest first, padded with `NO_ONE`.
     """
 
     def __init__(self, runs: int, kinds: int, features: int, k: int) -> None:
@@ -209,8 +211,7 @@ class Forest:
         types = [np.int64, np.int32, np.float32, np.float32, np.int32, np.float32, np.float32]
         self.nodes = Nodes(*(np.zeros((runs, kinds + 1, *s), t) for s, t in zip(shapes, types, strict=True)))
         self.used = np.full(runs, kinds + 1)
-        self.ids = np.zeros((runs, 1, kinds, k), np.int32)
-        self.distances = np.zeros((runs, 1, kinds, k), np.float32)
+        self.keys = np.zeros((runs, 1, kinds, k), np.int64)
         self.radii = np.zeros((runs, 1, kinds), np.float32)  # each list's last distance, packed for scans
         self.stale = np.zeros((runs, 1, kinds), np.bool_)
 
@@ -218,35 +219,33 @@ class Forest:
         """Make room for `size` points and as many watchers in every run."""
         # A leaf is at least half full and has about one inner node to go with it.
         self.nodes = Nodes(*(grown(array, self.kinds + 3 + 8 * size // LEAF) for array in self.nodes))
-        self.ids, self.distances = grown(self.ids, size), grown(self.distances, size)
-        self.radii, self.stale = grown(self.radii, size), grown(self.stale, size)
+        self.keys, self.radii, self.stale = (grown(a, size) for a in (self.keys, self.radii, self.stale))
 
     def clear(self, run: int) -> None:
         self.nodes.child[run] = self.nodes.size[run] = 0
         self.used[run] = self.kinds + 1
 
-    def nearest(self, runs: Array, kinds: Array, points: Array) -> tuple[Array, Array]:
-        """(n, k) ids and distances of the nearest to each of (n, F) `points`."""
-        ids = np.full((len(runs), self.k), -1, np.int32)
-        distances = np.full(ids.shape, np.inf, np.float32)
-        _nearest(self.nodes, runs, kinds, points, ids, distances)
-        return ids, distances
+    def nearest(self, runs: Array, kinds: Array, points: Array) -> Array:
+        """(n, k) keys of the nearest to each of (n, F) `points`."""
+        keys = np.full((len(runs), self.k), NO_ONE, np.int64)
+        _nearest(self.nodes, runs, kinds, points, keys)
+        return keys
 
     def add(self, runs: Array, kinds: Array, ids: Array, points: Array) -> Array:
         """Add points, whose ids rise. Returns the lists that changed, as flat (run, watcher, kind) indices."""
-        ids = ids.astype(np.int32)
+        ids, stale = ids.astype(np.int32), self.stale.reshape(-1)
         _insert(self.nodes, self.used, runs, kinds, ids, points)
-        lists = self.ids.reshape(-1, self.k), self.distances.reshape(-1, self.k)
-        stale, changed = self.stale.reshape(-1), np.empty(self.stale.size, np.int64)
-        count = _offer(self.nodes, self.kinds, runs, kinds, ids, points, *lists, self.radii, stale, changed)
-        stale[changed[:count]] = False
-        return changed[:count]
+        changed = _offer(
+            self.nodes, runs, kinds, ids, points, self.keys.reshape(-1, self.k), self.radii, stale
+        )
+        stale[changed] = False
+        return changed
 
     def watch(self, runs: Array, ids: Array, points: Array) -> Array:
         """Add watchers. Returns their lists, as `add` does."""
         _insert(self.nodes, self.used, runs, np.full(len(runs), self.kinds), ids.astype(np.int32), points)
         each_run, kinds = runs.repeat(self.kinds), np.tile(np.arange(self.kinds), len(runs))
         where = each_run, ids.repeat(self.kinds), kinds
-        self.ids[where], distances = self.nearest(each_run, kinds, points.repeat(self.kinds, axis=0))
-        self.distances[where], self.radii[where] = distances, distances[:, -1]
+        self.keys[where] = keys = self.nearest(each_run, kinds, points.repeat(self.kinds, axis=0))
+        self.radii[where] = split_keys(keys)[1][:, -1]
         return np.asarray(np.ravel_multi_index(where, self.radii.shape))

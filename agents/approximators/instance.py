@@ -1,27 +1,55 @@
 """Instance-based learning: keep every transition with its latest target, and fit the nearest locally."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from agents.approximators.base import Approximator
-from agents.approximators.forest import Forest
+from agents.approximators.forest import Forest, split_keys
 from agents.approximators.local_fit import local_weights
-from agents.arrays import Array, State, grown, kernel
+from agents.arrays import CACHE_LINE, Array, State, grown, kernel
 from agents.memory import Batch, Memory, owners
 
 FITS_AT_ONCE = 1 << 16
 FAR = 2.0  # pessimism stops growing at this distance, about the width of the inputs
+LOOK_AHEAD = 3
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_context: Any, address: Any) -> Any:
+    """Ask the processor to start loading an address. It never faults."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        flag, pointer = ir.IntType(32), builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # to read, and keep, data
+
+    return types.void(address), generate
 
 
 @kernel
-def _next_values(values: Array, ids: Array, weights: Array, picks: Array, needed: Array, out: Array) -> None:
-    for run in range(picks.shape[0]):
-        for place in range(picks.shape[1]):
+def _next_values(values: Array, keys: Array, weights: Array, picks: Array, needed: Array, out: Array) -> None:
+    runs, size = picks.shape
+    _, _, kinds, k = keys.shape
+    for run in range(runs):
+        for place in range(size):
+            # Each list is far from the last in memory; without this, waiting for it is 3/4 of the time.
+            coming = run * keys.shape[1] + picks[run, min(place + LOOK_AHEAD, size - 1)]
+            for offset in range(0, keys.strides[1], CACHE_LINE):
+                _prefetch(keys.ctypes.data + np.uint64(coming * keys.strides[1] + offset))
+            for offset in range(0, weights.strides[1], CACHE_LINE):
+                _prefetch(weights.ctypes.data + np.uint64(coming * weights.strides[1] + offset))
             if needed[run, place]:
                 pick = np.uint64(picks[run, place])
-                for kind in range(ids.shape[2]):
+                for kind in range(kinds):
                     total = np.float32(0)
-                    for n in range(ids.shape[3]):
-                        neighbour = np.uint64(max(ids[run, pick, kind, n], 0))
+                    for n in range(k):
+                        neighbour = np.uint64(max(np.int32(keys[run, pick, kind, n]), 0))
                         total += weights[run, pick, kind, n] * values[run, neighbour]
                     out[kind, run, place] = total
 
@@ -38,23 +66,24 @@ class Instances(Approximator):
         self.forest = Forest(runs, self.kinds, self.problem.n_features, self.settings.neighbours)
         self.points = np.zeros((runs, 1, self.problem.n_features), np.float32)
         self.values = np.zeros((runs, 1), np.float32)
-        self.weights = np.zeros(self.forest.ids.shape, np.float32)
+        self.weights = np.zeros(self.forest.keys.shape, np.float32)
         self.indexed = np.zeros(runs, np.int64)  # instances in the forest
         self.watched = np.zeros(runs, np.int64)  # next states in the forest
         self.valued = np.zeros(runs, np.int64)  # instances that have a value
         self.forgotten = np.zeros(runs, np.int64)
 
-    def _fit_locally(self, runs: Array, queries: Array, ids: Array, distances: Array) -> Array:
+    def _fit_locally(self, runs: Array, queries: Array, keys: Array) -> Array:
         s = self.settings
-        return local_weights(self.points, runs, queries, ids, distances, s.degree, s.ridge, s.bandwidth)
+        return local_weights(self.points, runs, queries, *split_keys(keys), s.degree, s.ridge, s.bandwidth)
 
     def _penalty(self, runs: Array, nearest: Array) -> Array:
         distance = np.minimum(np.sqrt(nearest), FAR)
         return np.asarray(self.settings.pessimism * self.problem.value_scale[runs] * distance)
 
     def _estimate(self, runs: Array, kinds: Array, queries: Array) -> Array:
-        ids, distances = self.forest.nearest(runs, kinds, queries)
-        weights = self._fit_locally(runs, queries, ids, distances)
+        keys = self.forest.nearest(runs, kinds, queries)
+        ids, distances = split_keys(keys)
+        weights = self._fit_locally(runs, queries, keys)
         values = (weights * self.values[runs[:, None], np.maximum(ids, 0)]).sum(-1)
         if self.settings.pessimism:
             values -= self._penalty(runs, distances[:, 0])
@@ -79,10 +108,12 @@ class Instances(Approximator):
     def predict_next(self, batch: Batch) -> Array:
         q = np.zeros((self.kinds, *batch.ids.shape), np.float32)
         needed = batch.valid & (batch.continues > 0)
-        _next_values(self.values, self.forest.ids, self.weights, batch.ids, needed, q)
+        _next_values(self.values, self.forest.keys, self.weights, batch.ids, needed, q)
         if self.settings.pessimism:
             runs = np.arange(len(needed))[:, None]
-            q -= self._penalty(runs, np.moveaxis(self.forest.distances[runs, batch.ids, :, 0], -1, 0))
+            q -= self._penalty(
+                runs, np.moveaxis(split_keys(self.forest.keys)[1][runs, batch.ids, :, 0], -1, 0)
+            )
         return self._by_estimator(q)
 
     def fit(self, batch: Batch, targets: Array) -> None:
@@ -148,10 +179,10 @@ class Instances(Approximator):
         forest, k = self.forest, self.forest.k
         for start in range(0, len(lists), FITS_AT_ONCE):
             part = lists[start : start + FITS_AT_ONCE]
-            runs, ids = np.divmod(part // self.kinds, forest.ids.shape[1])
+            runs, ids = np.divmod(part // self.kinds, forest.keys.shape[1])
             queries = self.memory.rows[runs, ids, self.memory.n_inputs : -2]
-            neighbours = (array.reshape(-1, k).take(part, axis=0) for array in (forest.ids, forest.distances))
-            self.weights.reshape(-1, k)[part] = self._fit_locally(runs, queries, *neighbours)
+            keys = forest.keys.reshape(-1, k).take(part, axis=0)
+            self.weights.reshape(-1, k)[part] = self._fit_locally(runs, queries, keys)
 
     def state(self) -> State:
         """The instances are the memory's, and the forest is rebuilt from them."""
