@@ -43,7 +43,7 @@ def kernel(function: Function) -> Function:
     """Compile with numba. Its cache watches one file, so kernels call only kernels of their own file."""
     import numba
 
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "forceinline": True}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # nowhere to write a cache

@@ -11,7 +11,7 @@ import numpy as np
 
 from agents.arrays import Array, grown, kernel
 
-LEAF = 32
+LEAF = 64
 NO_ONE = 0x7F800000_FFFFFFFF  # the key of id -1 at an infinite distance
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from agents.arrays import Array, kernel
 
-LANES = 32  # fits solved side by side: the innermost loops run over them, and so vectorise
+LANES = 64  # fits solved side by side: the innermost loops run over them, and so vectorise
 
 
 @kernel

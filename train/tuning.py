@@ -1,0 +1,150 @@
+"""Tune each agent separately, as the paper did, with the same number of trials for each."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import optuna
+import tomli_w
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+
+from agents.presets import PRESETS
+from agents.settings import Settings
+from train import pools
+from train.config import Config
+from train.errors import UserError
+from train.folder import locked, write_whole
+from train.job import Job, advance
+from train.plan import make_plan, requested
+from train.record import Progress
+from train.results import Results, mean
+
+GAMMAS = (0.7, 0.8, 0.9)
+FIRST_SEED = 1000  # results are reported on the seeds below
+
+_EXPLORATION = {
+    "epsilon": FloatDistribution(0.02, 0.6),
+    "explore_episodes": IntDistribution(5, 200, log=True),
+}
+# Sizes and the number of updates are not searched: more is better, and every network gets the same.
+# Nor is the local fit's ridge, since a large one turns that learner into an averager.
+SPACES: dict[str, dict[str, BaseDistribution]] = {
+    "instance": {
+        "neighbours": IntDistribution(4, 32, log=True),
+        "bandwidth": FloatDistribution(1.05, 3, log=True),
+    },
+    "tabular": {"bins": IntDistribution(4, 14), "learning_rate": FloatDistribution(0.005, 1, log=True)},
+    "network": {
+        "learning_rate": FloatDistribution(1e-3, 0.2, log=True),
+        "anneal_episodes": IntDistribution(30, 3000, log=True),
+        "init_scale": FloatDistribution(0.3, 8, log=True),
+    },
+    "sb3": {
+        "learning_rate": FloatDistribution(2e-4, 0.03, log=True),
+        "target_every": IntDistribution(1, 10, log=True),
+        "depth": IntDistribution(1, 2),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    trials: int
+    seeds: int
+    episodes: int
+
+
+def score(agent: str, options: dict[str, Any], seeds: int, episodes: int) -> float:
+    """Success, averaged over all of training, the seeds and `GAMMAS`."""
+    runs = {"gamma": GAMMAS, "seed": FIRST_SEED, "seeds": seeds, "population": len(GAMMAS) * seeds}
+    config = Config(agent=agent, episodes=episodes, **runs, **options)
+    plan, progress = make_plan(config, requested(config, None), None, None), []
+    for population in plan.populations:
+        job = Job(population, episodes, plan.eval_every, plan.starts, plan.device, None)
+        archive = advance(job, None)
+        while Progress.read(archive).episode < episodes:
+            archive = advance(job, archive)
+        progress.append(Progress.read(archive))
+    curves = Results(Path(), plan, progress).curves()
+    return sum(float(mean(curve["success_rate"])) for curve in curves) / len(curves)
+
+
+class Search:
+    """One agent's study. Only finished trials are stored, so an interrupted search goes on as if unbroken."""
+
+    def __init__(self, agent: str, folder: Path, budget: Budget) -> None:
+        self.agent = agent
+        self.space = SPACES[Settings(**PRESETS[agent]).approximator] | _EXPLORATION
+        journal = optuna.storages.journal.JournalFileBackend(str(folder / "trials.journal"), _NoLock())
+        storage = optuna.storages.JournalStorage(journal)
+        self.study = optuna.create_study(
+            study_name=agent, storage=storage, direction="maximize", load_if_exists=True
+        )
+        for name, value in asdict(budget).items():
+            if name != "trials" and self.study.user_attrs.get(name, value) != value:
+                raise UserError(
+                    f"{folder} tuned {agent} with {name} {self.study.user_attrs[name]}, not {value}"
+                )
+            self.study.set_user_attr(name, value)
+
+    def propose(self) -> dict[str, Any]:
+        trials = self.study.trials
+        sampler = optuna.samplers.TPESampler(seed=len(trials))
+        scratch = optuna.create_study(direction="maximize", sampler=sampler)
+        scratch.add_trials(trials)
+        return {
+            name: type(value)(float(f"{value:.3g}")) for name, value in scratch.ask(self.space).params.items()
+        }
+
+    def record(self, options: dict[str, Any], value: float) -> None:
+        self.study.add_trial(optuna.trial.create_trial(params=options, distributions=self.space, value=value))
+
+
+class _NoLock(optuna.storages.journal._file.BaseJournalFileLock):
+    """The folder is locked already, and Optuna's own lock file would outlive a kill."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+def tune(
+    agents: Sequence[str], folder: Path, budget: Budget, workers: int, say: Callable[[str], None]
+) -> Path:
+    """Search until each agent has had its trials, and write the best settings of every agent in the folder."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    with locked(folder), pools.local(min(workers or pools.cores(), len(agents))) as lanes:
+        waiting, idle = [Search(agent, folder, budget) for agent in reversed(agents)], list(lanes())
+        running: dict[Future[float], tuple[Any, Search, dict[str, Any]]] = {}
+        while waiting or running:
+            while waiting and idle:
+                search = waiting.pop()
+                if len(search.study.trials) < budget.trials:
+                    lane, options = idle.pop(), search.propose()
+                    future = lane.submit(score, search.agent, options, budget.seeds, budget.episodes)
+                    running[future] = lane, search, options
+            for future in wait([*running], None, FIRST_COMPLETED).done:
+                lane, search, options = running.pop(future)
+                search.record(options, value := future.result())
+                count, best = len(search.study.trials), search.study.best_value
+                say(f"{search.agent} {count}/{budget.trials}: success {value:.3f}, best {best:.3f}")
+                idle.append(lane)
+                waiting.append(search)
+        return _write_best(folder)
+
+
+def _write_best(folder: Path) -> Path:
+    storage = _storage(folder)
+    parts = ["# Written by `robot-nav tune`. Use it with `robot-nav train --config`.\n"]
+    for agent in sorted(optuna.get_all_study_names(storage), key=list(PRESETS).index):
+        study = optuna.load_study(study_name=agent, storage=storage)
+        if study.trials:
+            seeds, table = study.user_attrs["seeds"], {"agents": {agent: study.best_params}}
+            note = f"# Best of {len(study.trials)} trials on {seeds} seeds: mean success {study.best_value:.3f}.\n"
+            parts.append(note + tomli_w.dumps(table))
+    write_whole(folder / "tuned.toml", "\n".join(parts).encode())
+    return folder / "tuned.toml"
