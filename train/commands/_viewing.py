@@ -1,0 +1,54 @@
+"""What `watch`, `play` and `evaluate` share: flags, and checks that come before any slow work."""
+
+import argparse
+import math
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from train.commands._flags import add_flags
+from train.errors import UserError
+from train.options import PLACE, SWEEP, Option
+
+PICKS = (
+    Option("agent", str, "the runs' agent", many=True),
+    Option("variant", str, "the runs' variant, as in metrics.csv", many=True),
+    replace(SWEEP["gamma"], help="the runs' discount factor", default=None),
+    Option("seed", int, "the runs' seed", many=True),
+)
+PLUGIN = replace(PLACE["plugin"], help="the Python file that the runs were trained with, if any")
+STARTS = (
+    Option("start", tuple, "the first start's position, X Y", high=1),
+    Option("heading", float, "its heading in degrees from +x; by default towards the goal", low=-math.inf),
+    Option("start_seed", int, "fixes the random starts", 0),
+)
+
+
+def add_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="RUN", help="a folder that robot-nav train wrote")
+
+
+def add_single_flags(parser: Any, options: Iterable[Option]) -> None:
+    """Flags that take one value each, which for a position is two words."""
+    add_flags(parser, (replace(option, many=option.kind is tuple) for option in options))
+
+
+def require_display(remedy: str = "") -> None:
+    from robot_nav.rendering import has_display
+
+    if not has_display():
+        raise UserError(f"there is no display to open a window on{remedy}")
+
+
+def writable(name: str) -> Path:
+    """The path, once a file is known to fit there. Nothing is written to it yet."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        raise UserError(f"cannot write {path}: it is a folder")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error
+    return path

@@ -1,0 +1,46 @@
+"""`robot-nav evaluate`: every measure of a folder's runs, on fresh starts."""
+
+import argparse
+from dataclasses import replace
+
+from train.commands._flags import add_flags, read_flags
+from train.commands._viewing import PICKS, PLUGIN, add_folder, writable
+from train.options import PLACE, SWEEP, Option
+
+SCORING = (
+    replace(SWEEP["starts"], help="fresh starts for each run", default=1000),
+    Option("csv", str, "also write the figures to this file"),
+    PLACE["workers"],
+    PLUGIN,
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "robot-nav evaluate RUN [--agent NAME ...] [--gamma γ ...] [--seed N ...] [options]"
+    add_folder(parser)
+    add_flags(parser.add_argument_group("which runs (by default all)"), PICKS)
+    add_flags(parser.add_argument_group("the scoring"), SCORING)
+
+
+def main(args: argparse.Namespace) -> None:
+    picks, flags = read_flags(args, PICKS), read_flags(args, SCORING)
+    csv = flags["csv"] and writable(flags["csv"])
+
+    from train import picking
+    from train.folder import RunFolder, write_whole
+
+    folder = RunFolder(args.folder)
+    plan = folder.plan()
+    runs = picking.every_match(plan, picks)
+
+    from train import evaluation
+    from train.commands import _evaluate_views as views
+
+    with views.progress_bar(len(runs)) as on_scored:
+        summaries = evaluation.evaluate(
+            folder, plan, runs, flags["starts"], flags["plugin"], flags["workers"], on_scored
+        )
+    views.print_summaries(summaries, flags["starts"], plan.episodes)
+    if csv:
+        write_whole(csv, evaluation.as_csv(summaries))
+        print(f"Wrote {csv}")

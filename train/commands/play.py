@@ -1,0 +1,41 @@
+"""`robot-nav play`: drive the robot with the keyboard."""
+
+import argparse
+from dataclasses import replace
+
+from train.commands._flags import read_flags
+from train.commands._viewing import STARTS, add_single_flags, require_display
+from train.errors import UserError
+from train.options import TASK, WORLD
+
+# Nothing is swept here, and the rewards play no part in the score.
+SHAPE = [
+    replace(option, many=False) for name, option in WORLD.items() if name not in ("step_cost", "reward_noise")
+]
+TRIPS = (replace(TASK["time_limit"], many=False), *STARTS)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_single_flags(parser.add_argument_group("the world"), SHAPE)
+    add_single_flags(parser.add_argument_group("the trips"), TRIPS)
+
+
+def main(args: argparse.Namespace) -> None:
+    shape, flags = read_flags(args, SHAPE), read_flags(args, TRIPS)
+
+    from robot_nav import World
+
+    try:
+        world = World(**{name: value for name, value in shape.items() if value is not None})
+    except ValueError as error:
+        raise UserError(str(error)) from error
+    require_display()
+
+    from train.viewer import screen, trip
+    from train.viewer.game import Game
+
+    starts = trip.starts([world], flags["start_seed"], flags["start"], flags["heading"])
+    game = Game(world, flags["time_limit"] or world.time_limit, starts)
+    screen.run(game, "robot-nav play")
+    if game.finished:
+        print(game.score)

@@ -1,0 +1,67 @@
+"""`robot-nav watch`: trained agents drive in a window, or into a GIF."""
+
+import argparse
+
+from train.commands._flags import add_flags, read_flags
+from train.commands._viewing import (
+    PICKS,
+    PLUGIN,
+    STARTS,
+    add_folder,
+    add_single_flags,
+    require_display,
+    writable,
+)
+from train.errors import UserError
+from train.options import Option
+
+VIEW = (
+    Option("map", str, "what lies under the arena", "error", choices=("error", "value", "optimal", "none")),
+    Option("speed", float, "steps a second", 8, low=1, high=50),
+    Option("video", str, "write this GIF, and open no window"),
+    Option("episodes", int, "episodes in the GIF", 4, low=1, high=20),
+    *STARTS,
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "robot-nav watch RUN [--agent NAME ...] [--gamma γ ...] [--video FILE] [options]"
+    add_folder(parser)
+    add_flags(parser.add_argument_group("which runs (several values go side by side)"), (*PICKS, PLUGIN))
+    add_single_flags(parser.add_argument_group("the view"), VIEW)
+
+
+def main(args: argparse.Namespace) -> None:
+    picks, flags = read_flags(args, PICKS), read_flags(args, (*VIEW, PLUGIN))
+    video = flags["video"] and writable(flags["video"])
+    if video and video.suffix.lower() != ".gif":
+        raise UserError(f"the video is a GIF, so its name must end in .gif, got {video}")
+
+    from train import picking, trained
+    from train.folder import RunFolder, write_whole
+
+    plan = RunFolder(args.folder).plan()
+    runs = picking.side_by_side(plan, picks)
+    worlds = picking.worlds(plan, runs)
+    if not video:
+        require_display("; --video FILE.gif needs none")
+
+    from train.evaluation import uses_torch
+    from train.viewer import screen, trip
+    from train.viewer.show import Show
+    from train.viewer.video import gif
+    from train.worker import one_core
+
+    starts = trip.starts(worlds, flags["start_seed"], flags["start"], flags["heading"])
+    agents = sorted(trained.load_runs(args.folder, runs, flags["plugin"]), key=lambda a: runs.index(a.run))
+    if all(agent.diverged for agent in agents):
+        raise UserError(f"{trained.contents(runs)} diverged, and has no Q-values to drive by")
+    if len(runs) < len(plan.runs):
+        print(f"Showing {trained.contents(runs)}.\nThe folder has {trained.contents(plan.runs)}.", flush=True)
+    with one_core(any(map(uses_torch, agents))):
+        show = Show(agents, starts, flags["map"], flags["speed"])
+        if video:
+            write_whole(video, gif(show, flags["episodes"]))
+            print(f"Wrote {video} ({video.stat().st_size / 1e6:.1f} MB)")
+        else:
+            screen.run(show, f"robot-nav watch {args.folder}")
