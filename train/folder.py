@@ -44,30 +44,34 @@ def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
         partial.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make a folder, and keep other commands from writing to it. The lock ends with the process."""
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"another command is training in {folder}") from None
+    except OSError as error:
+        raise UserError(f"cannot write to {folder}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.manifest = self.path / "run.json"
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Make the folder, and keep other commands from writing to it."""
+    def locked(self) -> contextlib.AbstractContextManager[None]:
         if not self.manifest.exists():
             for name in _OURS:
                 if (self.path / name).exists():
                     raise UserError(f"{self.path} holds {name} but no run.json; choose another --out")
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(f"another command is training in {self.path}") from None
-        except OSError as error:
-            raise UserError(f"cannot write to {self.path}: {error.strerror}") from error
-        try:
-            yield
-        finally:
-            lock.release()
+        return locked(self.path)
 
     @contextlib.contextmanager
     def reading(self, path: Path) -> Iterator[None]:

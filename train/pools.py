@@ -17,7 +17,7 @@ from typing import Any
 import loky
 import psutil
 
-from train.errors import UserError
+from train.errors import UserError, missing_extra
 
 Lanes = Callable[[], Sequence[Executor]]
 CONNECT_SECONDS = 10
@@ -83,7 +83,7 @@ def cluster(address: str) -> Iterator[Lanes]:
     try:
         import distributed
     except ImportError:
-        raise UserError('--scheduler needs Dask: pip install ".[cluster]" in the project\'s folder') from None
+        raise missing_extra("--scheduler", "Dask", "cluster") from None
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

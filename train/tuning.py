@@ -77,10 +77,8 @@ class Search:
     def __init__(self, agent: str, folder: Path, budget: Budget) -> None:
         self.agent = agent
         self.space = SPACES[Settings(**PRESETS[agent]).approximator] | _EXPLORATION
-        journal = optuna.storages.journal.JournalFileBackend(str(folder / "trials.journal"), _NoLock())
-        storage = optuna.storages.JournalStorage(journal)
         self.study = optuna.create_study(
-            study_name=agent, storage=storage, direction="maximize", load_if_exists=True
+            study_name=agent, storage=_storage(folder), direction="maximize", load_if_exists=True
         )
         for name, value in asdict(budget).items():
             if name != "trials" and self.study.user_attrs.get(name, value) != value:
@@ -102,14 +100,8 @@ class Search:
         self.study.add_trial(optuna.trial.create_trial(params=options, distributions=self.space, value=value))
 
 
-class _NoLock(optuna.storages.journal._file.BaseJournalFileLock):
-    """The folder is locked already, and Optuna's own lock file would outlive a kill."""
-
-    def acquire(self) -> bool:
-        return True
-
-    def release(self) -> None:
-        pass
+def _storage(folder: Path) -> str:
+    return f"sqlite:///{folder / 'trials.db'}"
 
 
 def tune(
