@@ -34,3 +34,8 @@ def test_too_few_values_give_no_interval() -> None:
 
 def test_equal_values_give_an_interval_of_no_width() -> None:
     assert bootstrap([0.25] * 7) == (0.25, 0.25, 0.25)
+
+
+def test_one_huge_value_does_not_swamp_the_low_end() -> None:
+    _, low, _ = bootstrap([1.0, 2.0, 3.0, 1e30])
+    assert 1 < low < 3
