@@ -1,0 +1,139 @@
+"""The page that ranks the cures."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from agents.arrays import Array
+from agents.parts import Parts
+from robot_nav.world import N_ACTIONS
+from train import pools
+from train.options import show
+from train.report import charts, summaries, sweep_page
+from train.report.page import Block, Figure, Page, Row, Section, Table, with_interval
+from train.report.sweep_page import FINAL
+from train.results import Curve, Results, mean
+
+_COST = (
+    "Cost is a count, in millions, and the same on every machine: transitions replayed × estimators and frozen "
+    "copies in use × the size of one (hidden units per action, or neighbours). Backward replay's transitions "
+    "are estimated from the steps taken. It leaves out the search for neighbours, synthetic targets and each "
+    "library's overhead, so it compares well within a kind of approximator and only roughly between kinds."
+)
+
+
+def cost(curve: Curve) -> Array:
+    """(seeds,) the work of learning, as `_COST` defines it."""
+    settings, episodes = curve.arm.settings, np.arange(1, curve.episodes[-1] + 1)
+    steps = np.array([np.interp(episodes, [0, *curve.episodes], [0, *taken]) for taken in curve["env_steps"]])
+    if settings.replay == "uniform":
+        replayed = np.full(len(steps), len(episodes) * settings.updates * settings.batch_size * N_ACTIONS)
+    elif settings.replay == "backward":
+        stored = np.minimum(steps, settings.memory or math.inf)
+        replayed = np.minimum(stored, steps * settings.replay_episodes / episodes).sum(axis=1)
+    else:
+        replayed = steps[:, -1]
+    sizes = {"instance": settings.neighbours, "tabular": 1}
+    size, parts = sizes.get(settings.approximator, settings.hidden * settings.depth), Parts.of(settings)
+    return np.asarray(replayed * parts.estimators * (1 + parts.copies) * size / 1e6)
+
+
+def _per_seed(curves: Sequence[Curve], measure: Callable[[Curve], Array]) -> Array:
+    """Each seed's mean over the γ of an arm, since the runs of one seed are not independent."""
+    seeds = sorted(set.intersection(*(set(curve.seeds) for curve in curves)))
+    return mean(np.array([measure(curve)[np.isin(curve.seeds, seeds)] for curve in curves]), 0)
+
+
+def ranking_rows(curves: Sequence[Curve]) -> list[Row]:
+    """A row for each arm, the most successful first, with its rank by each of the three."""
+    measures: dict[str, Callable[[Curve], Array]] = {
+        "success": lambda curve: curve.final("success_rate"),
+        "error": lambda curve: curve.final("q_error"),
+        "overestimation": lambda curve: curve.final("overestimation"),
+        "return_gap": lambda curve: curve.final("return_gap"),
+        "cost": cost,
+    }
+    rows = []
+    for arm in dict.fromkeys(curve.arm for curve in curves):
+        own = [curve for curve in curves if curve.arm == arm]
+        row: Row = summaries.identity(own[0]) | {
+            "gamma": " ".join(show(curve.gamma) for curve in own),
+            "runs": sum(len(curve.seeds) for curve in own),
+            "diverged": sum(curve.diverged for curve in own),
+        }
+        for name, measure in measures.items():
+            row |= summaries.estimate(_per_seed(own, measure), f"{name}_")
+        rows.append(row)
+    for name, sign in (("success", -1), ("error", 1), ("cost", 1)):
+        keys = np.nan_to_num([round(sign * row[f"{name}_mean"], 9) for row in rows], nan=math.inf)
+        if name == "error":  # the mean of the survivors would flatter an arm that lost runs
+            keys[[row["diverged"] > 0 for row in rows]] = math.inf
+        for row, key in zip(rows, keys, strict=True):
+            row[f"{name}_rank"] = 1 + int((keys < key).sum())
+    return sorted(rows, key=lambda row: (row["success_rank"], row["error_rank"], row["cost_rank"]))
+
+
+def _ranking_table(rows: list[Row]) -> Table:
+    cells = [
+        [
+            f"{row['success_rank']}. {row['name']}",
+            with_interval(row, "success_"),
+            with_interval(row, "error_"),
+            str(row["error_rank"]),
+            with_interval(row, "cost_"),
+            str(row["cost_rank"]),
+            sweep_page.diverged_of(row),
+        ]
+        for row in rows
+    ]
+    header = ["agent and cure", "success", "error of Q", "rank", "cost", "rank", "diverged"]
+    caption = (
+        f"By success, with the ranks by absolute error and by cost beside it. Means {FINAL} and over γ, with 95% "
+        "intervals over seeds. Where intervals overlap, the order is not established. A cure with a diverged "
+        "run ranks last by error."
+    )
+    return Table("ranking", "Ranking", caption, rows, header, cells)
+
+
+def build(results: Results, command: str, _lanes: pools.Lanes) -> Page:
+    curves = results.curves()
+    ranked = ranking_rows(curves)
+    place = {row["name"]: index for index, row in enumerate(ranked)}
+    curves.sort(key=lambda curve: place[curve.arm.name])
+    outcome = _ranking_table(ranked)
+    gammas = " and ".join(map(show, sorted({curve.gamma for curve in curves} - {1})))
+    opening: list[Block] = [
+        "Thrun and Schwartz (1993) end with five untested cures for overestimation. These runs test them, later "
+        f"ones and our own against the exact Q*, at γ = {gammas}. Each cure is one change to a plain agent, and "
+        "the settings at the end spell it out. Additive costs run at γ = 1 with a cost on every step, so their "
+        "errors are taken against that task's own Q*.",
+        *sweep_page.data_notices(results),
+    ]
+    by_gamma = Figure(
+        "cures",
+        "The cures at each γ",
+        f"In the order of the ranking. Means {FINAL}, with 95% intervals. A negative overestimation means that "
+        "the cure has gone past the true values.",
+        summaries.final_rows(curves, ["success_rate", "overestimation", "return_gap", "q_error"]),
+        charts.dots,
+    )
+    learning = [
+        Figure(
+            f"learning-{index}",
+            "Learning curves",
+            "Unsmoothed means over seeds, with 95% intervals.",
+            rows,
+            charts.Lines("episode", "gamma", ("name",), columns=4, height=1.1),
+        )
+        for index, rows in enumerate(
+            sweep_page.split(summaries.learning_rows(curves, ["success_rate"]), 16), 1
+        )
+    ]
+    sections = [
+        Section("Ranking", [outcome, _COST, by_gamma]),
+        Section("Learning curves", learning),
+        sweep_page.method(results, command),
+        Section("All results", [sweep_page.summary_table(results, curves)]),
+    ]
+    return Page("Cures for overestimation, ranked", opening, sections, outcome)

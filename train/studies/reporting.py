@@ -1,0 +1,72 @@
+"""Write the report of a folder: its study's page if it holds one, and else the ordinary page."""
+
+import importlib
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from train import pools
+from train.errors import UserError
+from train.report import error_sections, errors, sweep_page
+from train.report.page import Notice, Page, printable
+from train.report.publish import publish
+from train.results import Results
+from train.studies.sweeps import Study
+
+FOLDER = "report"
+# Starting a process takes as long as drawing the figures of a few agents.
+_ARMS_WORTH_A_POOL = 8
+_MOST_WORKERS = 4
+
+
+def write_report(
+    folder: str | Path,
+    out: str | Path | None = None,
+    workers: int = 0,
+    with_errors: bool = False,
+    plugin: str | None = None,
+) -> tuple[Page, Path]:
+    """The page and its path. `with_errors` loads the agents of an ordinary folder, to measure their errors."""
+    results = Results.read(folder)
+    target = Path(out).expanduser() if out else results.path / FOLDER
+    if not out and target.is_symlink():
+        raise UserError(f"{target} is a link to another place; name the report's folder with --out")
+    study = Study.of(results.path)
+    heavy = study or with_errors or len(results.plan.arms) > _ARMS_WORTH_A_POOL
+    with pools.local(workers or (min(pools.cores(), _MOST_WORKERS) if heavy else 1)) as lanes:
+        if study and study.is_finished(results):
+            module = importlib.import_module(f"train.studies.{study.name.replace('-', '_')}_page")
+            page: Page = module.build(results, study.command, lanes)
+        else:
+            unfinished = (
+                [Notice(f"The study is unfinished, so it has no verdict. To go on: {study.command}")]
+                if study
+                else []
+            )
+            measured = (
+                errors.start_measuring(results, results.curves(), lanes, plugin)() if with_errors else []
+            )
+            page = sweep_page.build(
+                results, error_sections.all_sections(measured) if measured else [], unfinished
+            )
+        return page, publish(page, target, lanes)
+
+
+def print_outcome(page: Page, path: Path) -> None:
+    console = Console(highlight=False)
+    if outcome := page.outcome:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for index, heading in enumerate(outcome.header):
+            table.add_column(
+                heading, justify="left" if index < outcome.text_columns else "right", overflow="fold"
+            )
+        for line in outcome.cells:
+            table.add_row(*(Text(printable(cell.replace("\u00a0", " "))) for cell in line))
+        console.print(table)
+    for block in page.opening:
+        if isinstance(block, Notice):
+            console.print(Text(block.text))
+    print(f"Report: {path}")

@@ -1,0 +1,223 @@
+"""The papers' theory, computed and simulated. Nothing here depends on training."""
+
+import math
+from dataclasses import asdict
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from agents import theory
+from agents.theory.tables import TABLE_1_LENGTHS, TABLE_2_ACTIONS, TABLE_2_EPSILONS
+from train.report import canvas, charts
+from train.report.page import Figure, Row, Section, Table
+
+_CASES = {"a": "(a) Errors overlap", "b": "(b) Equal values", "c": "(c) One clear best"}
+_CHAIN_RUNS = 1000
+_CHAIN_PANELS = {
+    "theorem_1_rate": ("Noise in every update: Q(s₀) ends above the goal's reward", "theorem_1_fails"),
+    "theorem_3_rate": ("Noise in the first update: Q(s₀) ends above Q(s₁)", "theorem_3_fails"),
+    "failure_rate": ("Noise in every update: Q falls anywhere on the path", "theorem_3_fails"),
+}
+_BOUNDS = {
+    "singh_yee": "Singh and Yee, from the error",
+    "bertsekas": "Bertsekas, from the error",
+    "singh_yee_residual": "Singh and Yee, from the residual",
+    "williams_baird": "Williams and Baird, from the residual",
+}
+_MISPRINTS = (
+    ("Thrun and Schwartz, caption of Table 2", "At ε = 0.05 the longest path is 11.", "12, as in the table."),
+    (
+        "Thrun and Schwartz, Theorem 2",
+        "The bound is about 1/L.",
+        "It tends to (n + 1) / ((n − 1) e L), which for many actions is smaller by a factor of e.",
+    ),
+    (
+        "Singh and Yee, Equation 4 (in our copy)",
+        "The backup has no γ, and δ no absolute value.",
+        "With both. Otherwise ε ≤ δ/(1 − γ) can fail.",
+    ),
+    (
+        "Singh and Yee, the loss of Q-learning",
+        "It is written with the approximate Q.",
+        "V* less the greedy policy's true value, which is what the proof bounds.",
+    ),
+)
+
+
+def _draw_figure_1(rows: list[Row]) -> Canvas:
+    blue, red = canvas.COLOURS[:2]
+    legend: dict[str, Artist] = {
+        "true value ± ε": Line2D([], [], color=blue, marker="o"),
+        "true max": Line2D([], [], color=canvas.GREY, linestyle=":"),
+        "mean of the noisy max": Line2D([], [], color=red, linestyle="--"),
+    }
+    cases = charts.grouped(rows, "case")
+    titles = [f"{_CASES[case]}: {part[0]['simulated']:+z.3f}" for (case,), part in cases.items()]
+    figure, panels = canvas.panels(titles, 3, legend)
+    lowest, highest = min(row["value"] for row in rows), max(row["value"] for row in rows)
+    for axes, part in zip(panels, cases.values(), strict=True):
+        actions, values, epsilon = [r["action"] for r in part], [r["value"] for r in part], part[0]["epsilon"]
+        axes.errorbar(actions, values, epsilon, fmt="o", color=blue, capsize=3, linewidth=1)
+        axes.axhline(max(values), color=canvas.GREY, linestyle=":")
+        axes.axhline(max(values) + part[0]["simulated"], color=red, linestyle="--")
+        limits = lowest - 1.3 * epsilon, highest + 1.3 * epsilon
+        axes.set(xticks=actions, xlabel="action", ylabel="Q less the true max", ylim=limits)
+    return figure
+
+
+def _draw_chain(rows: list[Row]) -> Canvas:
+    colour = canvas.COLOURS[1]
+    legend: dict[str, Artist] = {"edge of the predicted failure": Line2D([], [], color=colour)}
+    titles = [title for title, _ in _CHAIN_PANELS.values()]
+    figure, panels = canvas.panels([*titles, ""], 4, legend, 2.0, left=0.6, gap=0.45)
+    gammas, lengths = (sorted({row[key] for row in rows}) for key in ("gamma", "path_length"))
+    ordered = sorted(rows, key=lambda row: (row["path_length"], row["gamma"]))
+    half = (gammas[1] - gammas[0]) / 2
+    extent = (gammas[0] - half, gammas[-1] + half, lengths[0] - 0.5, lengths[-1] + 0.5)
+    # The last place in the grid only makes room for the colour bar.
+    scale, top = panels.pop(), panels[0].get_position()
+    scale.set_position((0.9, top.y0, 0.015, top.height))
+    for index, (axes, (rate, (_, prediction))) in enumerate(zip(panels, _CHAIN_PANELS.items(), strict=True)):
+        axes.set_position((0.065 + 0.28 * index, top.y0, 0.235, top.height))
+        rates, fails = (
+            np.reshape([row[key] for row in ordered], (len(lengths), -1)) for key in (rate, prediction)
+        )
+        image = axes.imshow(
+            rates, "Blues", vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto", interpolation="none"
+        )
+        # Repeated cells make the outline follow their edges.
+        cells = fails.repeat(8, axis=0).repeat(2, axis=1).astype(float)
+        axes.contour(cells, [0.5], colors=colour, extent=extent, origin="lower", linewidths=1.5)
+        axes.set(xlabel="γ", yticks=lengths[4::5])
+    panels[0].set_ylabel("path length L")
+    figure.colorbar(image, scale, label="share of runs that fail")
+    return figure
+
+
+def _draw_losses(rows: list[Row]) -> Canvas:
+    tasks = charts.grouped(rows, "task")
+    styles: list[Row] = [style | {"linestyle": "", "markersize": 3} for style in canvas.styles(len(tasks))]
+    legend: dict[str, Artist] = {task: Line2D([], [], **s) for (task,), s in zip(tasks, styles, strict=True)}
+    legend["loss = bound"] = Line2D([], [], color="black", linewidth=0.8)
+    figure, panels = canvas.panels(list(_BOUNDS.values()), 4, legend, 1.7, gap=0.3)
+    values = [row[key] for row in rows if row["loss"] > 1e-9 for key in ("loss", *_BOUNDS) if row[key]]
+    limits = min(values) / 2, max(values) * 2
+    for axes, bound in zip(panels, _BOUNDS, strict=True):
+        for part, style in zip(tasks.values(), styles, strict=True):
+            shown = [row for row in part if row[bound] and row["loss"] > 1e-9]
+            axes.plot([row[bound] for row in shown], [row["loss"] for row in shown], alpha=0.6, **style)
+        axes.plot(limits, limits, color="black", linewidth=0.8)
+        axes.set(xscale="log", yscale="log", xlim=limits, ylim=limits, xlabel="bound")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(LogLocator(1000))
+            axis.set_minor_locator(NullLocator())
+            axis.set_major_formatter(FuncFormatter(canvas.tick))
+        axes.tick_params(labelleft=axes is panels[0])
+    panels[0].set_ylabel("loss")
+    return figure
+
+
+def lemma() -> Section:
+    cases = theory.figure_1()
+    rows = [
+        {"case": case, "action": action, "value": value}
+        | {key: getattr(trial, key) for key in ("epsilon", "simulated", "standard_error", "exact", "bound")}
+        for case, trial in cases.items()
+        for action, value in enumerate(trial.values, 1)
+    ]
+    equal = cases["b"]
+    text = (
+        "Q-learning moves each value towards the reward plus γ times the largest value at the next state. An "
+        "approximator gets each of those values a little wrong. The errors may average to zero, but the max "
+        "favours whichever is too high, so its mean is too high. For n actions of equal value and errors "
+        "uniform on ±ε, the paper's Lemma puts the excess at c = ε(n − 1)/(n + 1), and each update passes on γc."
+    )
+    caption = (
+        f"Six actions, with ε = {equal.epsilon}. Each title gives the simulated excess. For equal values the "
+        f"Lemma gives {equal.bound:.4f} and the simulation {equal.simulated:.4f}, with a standard error of "
+        f"{equal.standard_error:.4f}. The true values are ours."
+    )
+    figure = Figure("figure-1", "Figure 1. The max of noisy values", caption, rows, _draw_figure_1)
+    return Section("Why the max overestimates", [text, figure])
+
+
+def chain() -> Section:
+    cells = theory.chain_experiment(size=_CHAIN_RUNS)
+    text = (
+        "Values must rise along a path to the goal, and they rise by less the further away the goal is and the "
+        "nearer γ is to 1. Where the excess of one update is larger than that rise, the order breaks. Theorem 1 "
+        "expects failure above γ = 1/(1 + c). Theorem 3 expects it wherever γ^(L−1) − γ^L < γc on a path of "
+        "length L, and Theorem 2 gives the ε above which that leaves no γ at all."
+    )
+    caption = (
+        f"The theory's own model: {cells[0].n_actions} equal actions, ε = {cells[0].epsilon}, and {_CHAIN_RUNS:,} "
+        "runs in each cell. On the left, Theorem 1 expects failure to the right of the line. In the other two "
+        "panels, Theorem 3 expects it above the line and to its right."
+    )
+    figure = Figure("chain", "Noisy Q-learning along a chain", caption, [vars(c) for c in cells], _draw_chain)
+    return Section("The theorems, simulated and tabulated", [text, figure, _table_1(), _table_2()])
+
+
+def _decimals(value: float, places: int) -> str:
+    return f"{value:.{places}f}".removeprefix("0")
+
+
+def _table_1() -> Table:
+    table = theory.table_1()
+    rows = [
+        {"actions": n, "path_length": L, "epsilon": e} for n, row in table.items() for L, e in row.items()
+    ]
+    cells = [
+        ["∞" if n == math.inf else str(n), *(_decimals(epsilon, 5) for epsilon in row.values())]
+        for n, row in table.items()
+    ]
+    header = ["n", *(f"L\u00a0=\u00a0{length}" for length in TABLE_1_LENGTHS)]
+    caption = "By Theorem 2, for n actions and paths of length L. Truncated, as in the paper."
+    return Table("table-1", "Table 1. The largest ε at which some γ works", caption, rows, header, cells)
+
+
+def _table_2() -> Table:
+    table = theory.table_2()
+    rows = [
+        {"path_length": length, "epsilon": epsilon, "lowest_gamma": ends[0], "highest_gamma": ends[1]}
+        for length, row in table.items()
+        for epsilon, ends in row.items()
+        if ends
+    ]
+    cells = [
+        [
+            str(length),
+            *("/".join(_decimals(end, 4) for end in ends) if ends else "–" for ends in row.values()),
+        ]
+        for length, row in table.items()
+    ]
+    header = ["L", *(f"ε = {epsilon}" for epsilon in TABLE_2_EPSILONS)]
+    caption = f"By Theorem 3, for {TABLE_2_ACTIONS} actions. A dash means that none does. Truncated likewise."
+    return Table("table-2", "Table 2. The lowest and highest γ that work", caption, rows, header, cells)
+
+
+def losses() -> Section:
+    trials = theory.loss_experiment(size=2)
+    nearest = max(t.loss / t.singh_yee for t in trials if t.singh_yee and t.task != "tight")
+    text = (
+        "On a finite task the loss and the largest error are both known exactly. We solved random MDPs and "
+        "three Gymnasium tasks, perturbed their values and payoffs, and acted greedily on the result. "
+        f"{sum(trial.breaks_a_bound for trial in trials)} of {len(trials):,} trials broke a bound. The two-state "
+        f"task “tight” is built to attain Singh and Yee's, and the others reached {nearest:.0%} of it."
+    )
+    caption = (
+        "A point above the diagonal would break the bound. The residual is the largest Bellman residual, which "
+        f"needs no Q*. The {sum(trial.loss <= 1e-9 for trial in trials)} trials without a loss are in the CSV only."
+    )
+    figure = Figure(
+        "losses", "Real loss against four bounds", caption, list(map(asdict, trials)), _draw_losses
+    )
+    return Section("Singh and Yee's bounds on solved tasks", [text, figure])
+
+
+def misprints() -> Table:
+    caption = "This page uses the corrected forms."
+    return Table.of_text("misprints", "Misprints", caption, ["where", "printed", "correct"], _MISPRINTS)
