@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from agents.arrays import Array, State
+from agents.rules import RULES
+from agents.settings import EVERY
 from robot_nav.measures import over_starts
 from train import pools
 from train.folder import RunFolder
@@ -88,6 +90,7 @@ def evaluate(
     on_scored: Callable[[int], None],
 ) -> list[Summary]:
     """A summary for each agent, variant and γ among `runs`. `on_scored` hears how many more are done."""
+    _check_loadable(folder, plan, runs, plugin)
     calls = list(_calls(plan, runs))
     scores: dict[Run, Score] = {}
     with pools.local(min(workers or pools.cores(), len(calls))) as lanes:
@@ -105,6 +108,15 @@ def evaluate(
     for run in runs:
         groups[run.agent, run.variant, run.gamma].append(scores[run])
     return [summarise(*key, group) for key, group in groups.items()]
+
+
+def _check_loadable(folder: RunFolder, plan: Plan, runs: Sequence[Run], plugin: str | None) -> None:
+    """Let `load_runs` refuse now what it would only come to after much scoring."""
+    wanted, built_in = set(runs), {*EVERY, *RULES}
+    for population, progress in zip(plan.populations, folder.progress(plan), strict=True):
+        settings = population.arm.settings
+        if not (progress.episode and {settings.approximator, settings.rule} <= built_in):
+            next(load_runs(folder.path, wanted.intersection(population.runs), plugin), None)
 
 
 def _calls(plan: Plan, runs: Sequence[Run]) -> Iterator[list[Run]]:

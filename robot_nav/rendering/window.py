@@ -13,6 +13,9 @@ import pygame
 from robot_nav.rendering.scene import WALL, Frame, surface_of
 
 _POLL_SECONDS = 0.01
+# The desktop's events are queued under this one type, and get pygame's types only as they are read.
+_SDL_WINDOW_EVENT = 0x200
+_NEEDS_REDRAW = pygame.WINDOWEXPOSED, pygame.WINDOWSIZECHANGED
 _SCREEN_SHARE = 0.9  # The most of the desktop that a new window takes.
 
 
@@ -42,15 +45,22 @@ class Window:
         self._due = 0.0
 
     def show(self, frame: Frame) -> None:
-        """Wait until a frame is due, answering the desktop meanwhile, then show it scaled to fit."""
+        self.wait()
+        self.draw(frame)
+
+    def wait(self) -> None:
+        """Until the next frame is due, answering the desktop meanwhile."""
         self._answer_desktop()
         while not self.closed and (wait := self._due - time.monotonic()) > 0:
             time.sleep(min(wait, _POLL_SECONDS))
             self._answer_desktop()
+        self._due = time.monotonic() + 1 / self.fps
+
+    def draw(self, frame: Frame) -> None:
+        """At once, scaled to fit."""
         if self.closed:
             return
-        self._due = time.monotonic() + 1 / self.fps
-        picture = surface_of(frame)
+        self._frame, picture = frame, surface_of(frame)
         native = self._native or self._open_for(picture.get_rect())
         screen = native.get_surface()
         self._placed = picture.get_rect().fit(screen.get_rect())
@@ -83,16 +93,18 @@ class Window:
         return self._native
 
     def _answer_desktop(self) -> None:
-        """Close whichever windows the user has closed. Other events stay queued for whoever reads them."""
+        """Close and redraw all our windows as asked. Keys and clicks stay queued for whoever reads them."""
         if self.closed:
             return
         if not pygame.display.get_init():
             Window._forget_all()
             pygame.display.init()
-        for event in pygame.event.get(pygame.WINDOWCLOSE):
-            for window in list(Window._open):
-                if window._native is event.window:
+        for event in pygame.event.get([_SDL_WINDOW_EVENT, pygame.WINDOWCLOSE, *_NEEDS_REDRAW]):
+            for window in [each for each in Window._open if each._native is getattr(event, "window", None)]:
+                if event.type == pygame.WINDOWCLOSE:
                     window.close()
+                elif event.type in _NEEDS_REDRAW:
+                    window.draw(window._frame)
 
     @staticmethod
     def _forget_all() -> None:

@@ -111,6 +111,7 @@ def test_a_resized_window_scales_frames_and_clicks():
     window = Window("resized", 1000)
     window.show(PICTURE)
     window._native.size = (200, 80)
-    window.show(PICTURE)
+    window.wait()  # SDL's own event, unlike a posted one, is queued under the desktop's type.
+    assert window._native.get_surface().get_at((150, 70))[:3] == pytest.approx((200,) * 3, abs=4)
     assert_allclose(window.to_frame((100, 40)), (30, 20))
     assert_allclose(window.to_frame((40, 0)), (0, 0))

@@ -39,7 +39,7 @@ class Game(Scene):
             return "Reach the goal in as few steps as you can."
         arrivals = sum(trip.outcome == GOAL for trip in self.finished)
         efficiency = float(mean(np.array([trip.efficiency for trip in self.finished])))
-        return f"Arrived {arrivals} of {len(self.finished)}, mean path efficiency {efficiency:.0%}."
+        return f"Arrived {arrivals} of {len(self.finished)}, mean path efficiency {_percent(efficiency)}."
 
     def begin(self, start: Array) -> None:
         self.trip, self.hinting = Trip(self.world, self.time_limit, start), False
@@ -67,7 +67,11 @@ class Game(Scene):
         canvas.trip(self._renderer, self.trip, MARGIN, MARGIN, with_shortest=self.hinting or self.trip.over)
         canvas.text(self.score, MARGIN, y)
         if self.trip.outcome == GOAL:
-            canvas.text(f"this trip: {self.trip.efficiency:.0%}", MARGIN + SIZE, y, bold=True, align=1)
+            canvas.text(f"this trip: {_percent(self.trip.efficiency)}", MARGIN + SIZE, y, bold=True, align=1)
         for line, words in enumerate(_HELP, 1):
             canvas.text(words, MARGIN, y + line * _LINE + 4, FAINT, 13)
         return canvas.frame
+
+
+def _percent(share: float) -> str:
+    return "unknown" if np.isnan(share) else f"{share:.0%}"

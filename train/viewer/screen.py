@@ -47,13 +47,15 @@ def run(scene: Scene, title: str) -> None:
     """Until the user closes the window or presses Escape."""
     with contextlib.closing(Window(title, FPS)) as window:
         pygame.key.set_repeat(*_KEY_REPEAT_MS)
-        frame, then = scene.frame(), time.monotonic()
+        changed, then = True, time.monotonic()
         pressed_at: tuple[float, float] | None = None
         while not window.closed:
-            window.show(frame)
+            if changed:
+                window.draw(scene.frame())
+            window.wait()
             now = time.monotonic()
             changed, then = scene.pass_time(now - then), now
-            for event in pygame.event.get(exclude=pygame.WINDOWCLOSE):
+            for event in pygame.event.get(pump=False):  # What the window has left in the queue.
                 if event.type == pygame.QUIT or (
                     event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE
                 ):
@@ -66,5 +68,3 @@ def run(scene: Scene, title: str) -> None:
                 elif event.type == pygame.MOUSEBUTTONUP and event.button == pygame.BUTTON_LEFT and pressed_at:
                     scene.drag(pressed_at, window.to_frame(event.pos))
                     pressed_at, changed = None, True
-            if changed:
-                frame = scene.frame()
