@@ -23,7 +23,9 @@ def has_display() -> bool:
     """Starts pygame's display if it can. A driver that the user names counts, even one that shows nothing."""
     chosen = os.environ.get("SDL_VIDEODRIVER")
     # Asked to search where there is no desktop, SDL's drivers print complaints.
-    if sys.platform == "linux" and not (chosen or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()):
+    if sys.platform == "linux" and not (
+        chosen or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    ):
         return False
     try:
         pygame.display.init()
