@@ -111,8 +111,8 @@ def value_axis(
     logarithmic = max(high, -low) > LINEAR_UP_TO * linear_within
     if logarithmic:
         decades = [math.ceil(math.log10(max(end / linear_within, 1))) for end in (-low, high)]
-        stride = math.ceil(sum(decades) / 5)
-        getattr(axes, f"set_{which}scale")("symlog", linthresh=linear_within, linscale=0.7 * stride)
+        stride = math.ceil(sum(decades) / (5 if which == "y" else 2))
+        getattr(axes, f"set_{which}scale")("symlog", linthresh=linear_within, linscale=stride)
         ticks = [
             sign * linear_within * 10.0**power
             for sign, count in zip((-1, 1), decades, strict=True)
@@ -120,9 +120,13 @@ def value_axis(
         ]
         axis.set_major_locator(FixedLocator([0, *ticks]))
         axis.set_minor_locator(NullLocator())
-        limits = min(low * 1.5, -0.1 * linear_within), max(high * 1.5, 0.1 * linear_within)
+        scale = axis.get_transform()
+        ends = scale.transform(np.array([low, high]))
+        limits = tuple(scale.inverted().transform(ends + np.ptp(ends) * np.array([-0.04, 0.04])))
     else:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(
+            MaxNLocator(6 if which == "y" and axes.bbox.height > 130 else 4, steps=[1, 2, 5, 10])
+        )
         margin = 0.04 * ((high - low) or 1)
         limits = low - margin, high + margin
     getattr(axes, f"set_{which}lim")(limits)

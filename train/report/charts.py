@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
@@ -73,14 +74,16 @@ class Lines:
 
     def __call__(self, rows: list[Row]) -> Canvas:
         styles, legend = _series(rows, self.series)
-        legend = legend if self.legend else {}
+        if not self.legend:
+            legend = {}
+            if self.x == "episode":
+                styles = {value: style | {"marker": ""} for value, style in styles.items()}
         if self.random_levels:
             legend["random policy"] = Line2D([], [], color=canvas.GREY, linestyle=":")
         if any(row["diverged"] for row in rows):
             legend["runs diverged"] = Line2D([], [], color="black", marker="x", linestyle="")
         places = {value: place for place, value in enumerate(_in_order({row[self.x] for row in rows}))}
         ticks = [show(value) for value in places]
-        ticks = [tick.removeprefix("0") for tick in ticks] if self.x == "gamma" and len(ticks) > 6 else ticks
         groups = grouped(rows, *self.panel)
         room = 84 // min(self.columns, len(groups))
         upright = self.x != "episode" and len(ticks) * (max(map(len, ticks)) + 0.5) > room
@@ -99,12 +102,13 @@ class Lines:
                     if level is not None:
                         axes.axhline(level, color=canvas.GREY, linestyle=":", linewidth=1.1)
             _fit_axis(axes, part, self.y_label or label(part[0]["measure"]), "y", self.linear_within)
+            self._count_diverged(axes, part, places, styles)
             axes.set_xlabel("γ" if self.x == "gamma" else label(self.x))
             if self.x == "episode":
                 axes.set_xlim(0, 1.03 * max(places))
                 axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
             else:
-                shown = range(len(ticks) - 1, -1, -math.ceil(len(ticks) / (room // 2 + 2)))
+                shown = range(len(ticks) - 1, -1, -math.ceil(len(ticks) / (room // 2 + 2)))[::-1]
                 axes.set_xticks(shown, [canvas.shortened(ticks[i], 16) for i in shown], rotation=90 * upright)
                 axes.set_xlim(-0.4, len(ticks) - 0.6)
         return figure
@@ -121,13 +125,32 @@ class Lines:
             axes.fill_between(xs, low, high, color=style["color"], alpha=0.15, linewidth=0)
         else:
             axes.vlines(xs, low, high, color=style["color"], linewidth=1, alpha=0.7)
-        # At the panel's top, since a point whose runs have all diverged has no height.
-        marks = [(x, row["diverged"]) for x, row in zip(xs, line, strict=True) if row["diverged"]]
-        if over_time and marks:
-            marks = [next(mark for mark in marks if mark[1] == marks[-1][1])]
-        for x, count in marks:
-            where = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "top"}
-            axes.text(x, 0.99 - 0.07 * (lane % 12), f"×{count}", color=style["color"], size=8, **where)  # type: ignore[arg-type]
+
+    def _count_diverged(
+        self, axes: Axes, part: list[Row], places: Mapping[Any, int], styles: Mapping[Any, dict[str, Any]]
+    ) -> None:
+        """In a strip above the data, since a point whose runs have all diverged has no height."""
+        lines = grouped((row for row in part if row["diverged"]), self.series)
+        if not lines:
+            return
+        step = min(0.12 / self.height, 0.5 / len(lines))
+        scale = axes.yaxis.get_transform()
+        bottom, top = scale.transform(np.array(axes.get_ylim()))
+        axes.set_yticks([y for y in axes.get_yticks() if axes.get_ylim()[0] <= y <= axes.get_ylim()[1]])
+        raised = bottom + (top - bottom) / (1 - step * len(lines))
+        axes.set_ylim(*scale.inverted().transform(np.array([bottom, raised])))
+        where: dict[str, Any] = {
+            "transform": axes.get_xaxis_transform(),
+            "ha": "center",
+            "va": "top",
+            "size": 8,
+        }
+        for lane, ((value,), line) in enumerate(lines.items()):
+            if self.x == "episode":  # the final count, where it was reached
+                line = [max(line, key=lambda row: row["diverged"])]
+            for row in line:
+                x = row[self.x] if self.x == "episode" else places[row[self.x]]
+                axes.text(x, 1 - step * lane, f"×{row['diverged']}", color=styles[value]["color"], **where)
 
 
 def _in_order(values: Iterable[Any]) -> list[Any]:

@@ -124,6 +124,7 @@ def gamma_ranges(measured: Sequence[Errors]) -> Section:
         f"√3 times the standard deviation of Q − Q*, over all actions at {POSES} random starts, at the end of "
         "training and at the agent's best γ. That includes the error that every seed makes alike, so a second "
         "ε is taken from the spread between seeds alone, which is nearer to the theory's zero-mean noise. "
+        "A few large errors weigh heavily in both. "
         "L is the median number of steps on a shortest path, less one.",
         f"At that L, Theorem 3 leaves no γ for {len(ruled_out)} of the {len(rows)} agents, and "
         f"{sum(row['name'] in learners for row in ruled_out)} of those learn all the same. The theorems "
@@ -134,7 +135,7 @@ def gamma_ranges(measured: Sequence[Errors]) -> Section:
             "The predicted range of γ over the observed one",
             "The grey band runs from the lowest to the highest γ tried at which success over all of training "
             "comes at least halfway from the random policy's to the agent's best. An agent that never beats "
-            f"the random policy by {LEARNS_BY} has none.",
+            f"the random policy by {LEARNS_BY} has none. A band that reaches the lowest γ tried may go on below it.",
             ranges,
             _draw_ranges,
         ),
@@ -164,7 +165,7 @@ def loss_and_bound(measured: Sequence[Errors]) -> Section:
     if pairs:
         text += (
             f" The mean loss exceeds it in {sum(loss > bound for loss, bound in pairs)} of {len(pairs)} "
-            f"combinations of agent and γ, and is at most {max(loss / bound for loss, bound in pairs):.0%} of it. "
+            f"combinations of agent and γ, and is at most {max(loss / bound for loss, bound in pairs):.1%} of it. "
             f"In {sum(bound >= 2 for _, bound in pairs)} of them the bound is 2 or more, which says nothing "
             "where returns lie between −1 and 1."
         )

@@ -82,16 +82,16 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "\ufffd" for character in text)
 
 
-def number(value: float) -> str:
-    """Two decimals, three figures for what is large, and a dash for what is not known."""
+def number(value: float, places: int = 2) -> str:
+    """A few decimals, three figures for what is large, and a dash for what is not known."""
     if math.isnan(value):
         return "–"
     size = abs(value)
-    text = f"{value:z.2f}" if size < 10 else f"{value:.3g}" if size < 999.5 else f"{value:.1e}"
+    text = f"{value:z.{places}f}" if size < 10 else f"{value:.3g}" if size < 999.5 else f"{value:.1e}"
     return text.replace("e+0", "e").replace("e+", "e").replace("-", "−").replace("inf", "∞")
 
 
-def with_interval(row: Mapping[str, Any], prefix: str = "") -> str:
+def with_interval(row: Mapping[str, Any], prefix: str = "", places: int = 2) -> str:
     """Such as 0.52 [0.48, 0.57], from a row's `mean`, `low` and `high`."""
-    mean, low, high = (row[prefix + key] for key in ("mean", "low", "high"))
-    return number(mean) if math.isnan(low) else f"{number(mean)} [{number(low)},\u00a0{number(high)}]"
+    mean, low, high = (number(row[prefix + key], places) for key in ("mean", "low", "high"))
+    return mean if math.isnan(row[prefix + "low"]) else f"{mean} [{low},\u00a0{high}]"

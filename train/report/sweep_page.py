@@ -47,7 +47,7 @@ def build(results: Results, more: Sequence[Section] = (), notices: Sequence[Noti
             Section("By what varied", [*by_gamma(curves, measures), *_by_option(curves, measures)]),
             Section("Learning curves", list(_learning_curves(curves, measures))),
         ]
-    command = f"robot-nav train --config {results.path.resolve().name}/resolved.toml"
+    command = "robot-nav train --config DIR/resolved.toml --out FOLDER"
     sections = [*(section for section in sections if section.blocks), *more, method(results, command)]
     return Page(f"Training report: {results.path.resolve().name}", opening, sections)
 
@@ -60,6 +60,8 @@ def data_notices(results: Results) -> Iterator[Notice]:
             f"Training is unfinished in {behind} of {len(plan.runs)} runs. Each mean stops at the episode that "
             "all of its started runs have reached, so means may not be comparable."
         )
+    if curves and plan.episodes < FINAL_EPISODES:
+        yield Notice(f"The runs are so short that a mean {FINAL} covers all of training.")
     if not curves:
         yield Notice("No run has been evaluated" + (" yet." if plan.eval_every else ": --eval-every was 0."))
     elif (seeds := min(len(curve.seeds) for curve in curves)) == 1:
@@ -181,8 +183,15 @@ def method(results: Results, command: str) -> Section:
         exact = "V* and Q* are exact: they come from a search over the task's real dynamics."
         caption = "Means over the test starts. " + exact * (results.plan.env == ROBOT)
         blocks.append(Table.of_text("measures", "Measures", caption, ["measure", "meaning"], meanings))
-    blocks += [_settings_table(results), "The runs can be repeated with:", Command(command)]
-    blocks.append(f"Seeds: {seeds[0]}" + (f" to {seeds[-1]}." if len(seeds) > 1 else "."))
+    blocks += [
+        _settings_table(results),
+        "The latest command that trained here is repeated by:",
+        Command(command),
+    ]
+    unbroken = seeds[-1] - seeds[0] == len(seeds) - 1 > 1
+    blocks.append(
+        f"Seeds: {seeds[0]} to {seeds[-1]}." if unbroken else f"Seeds: {', '.join(map(str, seeds))}."
+    )
     with RunFolder(results.path).reading(results.path / "run.json"):
         blocks += [f"Trained with {', '.join(f'{k} {v}' for k, v in each.items())}." for each in versions]
     return Section("Method, settings and versions", blocks)

@@ -23,7 +23,8 @@ TERMS = (
     "A run's score is its success over all of training, as in the paper's Figure 3. An agent's peak is its "
     "score at its best γ. Each seed's peak is taken at the γ that the other seeds rank best, since picking "
     "the largest of several noisy means would overestimate in just the way that the paper describes. A γ "
-    "works for a seed if its score comes at least halfway from the random policy's to that seed's best."
+    "works for a seed if its score comes at least halfway from the random policy's to that seed's best, "
+    f"and that best beats the random policy by more than {LEARNS_BY}."
 )
 
 

@@ -2,25 +2,38 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from agents.arrays import Array
 from agents.parts import Parts
+from agents.settings import GRADIENT
 from robot_nav.world import N_ACTIONS
 from train import pools
 from train.options import show
+from train.plan import Arm
 from train.report import charts, summaries, sweep_page
-from train.report.page import Block, Figure, Page, Row, Section, Table, with_interval
+from train.report.page import Block, Figure, Page, Row, Section, Table, number, with_interval
 from train.report.sweep_page import FINAL
 from train.results import Curve, Results, mean
 
 _COST = (
-    "Cost is a count, in millions, and the same on every machine: transitions replayed × estimators and frozen "
-    "copies in use × the size of one (hidden units per action, or neighbours). Backward replay's transitions "
-    "are estimated from the steps taken. It leaves out the search for neighbours, synthetic targets and each "
-    "library's overhead, so it compares well within a kind of approximator and only roughly between kinds."
+    "Cost is a count, in millions, and involves no clock: transitions replayed × estimators that learn from "
+    "each or are read for its target × the size of an estimator (weights for one action, or neighbours). "
+    "Backward replay's transitions are estimated from the steps taken. The count leaves out the search for "
+    "neighbours, synthetic targets and each library's overhead, so networks are ranked by it only "
+    "among networks, and instance-based learners among themselves."
 )
+
+
+def _size(arm: Arm) -> int:
+    settings = arm.settings
+    if settings.approximator in ("instance", "tabular"):
+        return settings.neighbours if settings.approximator == "instance" else 1
+    # Stable-Baselines3 joins the hidden units of all actions in one network.
+    width = settings.hidden * (N_ACTIONS if settings.approximator == "sb3" else 1)
+    return settings.hidden * (arm.task.problem([1.0]).n_features + 1 + (settings.depth - 1) * width)
 
 
 def cost(curve: Curve) -> Array:
@@ -34,15 +47,22 @@ def cost(curve: Curve) -> Array:
         replayed = np.minimum(stored, steps * settings.replay_episodes / episodes).sum(axis=1)
     else:
         replayed = steps[:, -1]
-    sizes = {"instance": settings.neighbours, "tabular": 1}
-    size, parts = sizes.get(settings.approximator, settings.hidden * settings.depth), Parts.of(settings)
-    return np.asarray(replayed * parts.estimators * (1 + parts.copies) * size / 1e6)
+    parts = Parts.of(settings)
+    read = parts.estimators * max(parts.copies, 1) + (parts.rule.reads == "pair")
+    return np.asarray(replayed / 1e6 * (parts.estimators + read) * _size(curve.arm))
 
 
 def _per_seed(curves: Sequence[Curve], measure: Callable[[Curve], Array]) -> Array:
     """Each seed's mean over the γ of an arm, since the runs of one seed are not independent."""
     seeds = sorted(set.intersection(*(set(curve.seeds) for curve in curves)))
     return mean(np.array([measure(curve)[np.isin(curve.seeds, seeds)] for curve in curves]), 0)
+
+
+def _rank(rows: list[Row], name: str, key: Callable[[Row], float]) -> None:
+    """The lowest key ranks first, and equal keys share a rank."""
+    keys = np.nan_to_num([key(row) for row in rows], nan=math.inf, posinf=math.inf).round(9)
+    for row, own in zip(rows, keys, strict=True):
+        row[f"{name}_rank"] = 1 + int((keys < own).sum())
 
 
 def ranking_rows(curves: Sequence[Curve]) -> list[Row]:
@@ -58,6 +78,7 @@ def ranking_rows(curves: Sequence[Curve]) -> list[Row]:
     for arm in dict.fromkeys(curve.arm for curve in curves):
         own = [curve for curve in curves if curve.arm == arm]
         row: Row = summaries.identity(own[0]) | {
+            "kind": "network" if arm.settings.approximator in GRADIENT else arm.settings.approximator,
             "gamma": " ".join(show(curve.gamma) for curve in own),
             "runs": sum(len(curve.seeds) for curve in own),
             "diverged": sum(curve.diverged for curve in own),
@@ -65,12 +86,11 @@ def ranking_rows(curves: Sequence[Curve]) -> list[Row]:
         for name, measure in measures.items():
             row |= summaries.estimate(_per_seed(own, measure), f"{name}_")
         rows.append(row)
-    for name, sign in (("success", -1), ("error", 1), ("cost", 1)):
-        keys = np.nan_to_num([round(sign * row[f"{name}_mean"], 9) for row in rows], nan=math.inf)
-        if name == "error":  # the mean of the survivors would flatter an arm that lost runs
-            keys[[row["diverged"] > 0 for row in rows]] = math.inf
-        for row, key in zip(rows, keys, strict=True):
-            row[f"{name}_rank"] = 1 + int((keys < key).sum())
+    _rank(rows, "success", lambda row: -row["success_mean"])
+    # The mean of the survivors would flatter an arm that lost runs.
+    _rank(rows, "error", lambda row: math.inf if row["diverged"] else row["error_mean"])
+    for kind in charts.grouped(rows, "kind").values():
+        _rank(kind, "cost", lambda row: row["cost_mean"])
     return sorted(rows, key=lambda row: (row["success_rank"], row["error_rank"], row["cost_rank"]))
 
 
@@ -81,19 +101,30 @@ def _ranking_table(rows: list[Row]) -> Table:
             with_interval(row, "success_"),
             with_interval(row, "error_"),
             str(row["error_rank"]),
-            with_interval(row, "cost_"),
+            with_interval(row, "cost_", 1)
+            if row["cost_low"] < row["cost_high"]
+            else number(row["cost_mean"], 1),
             str(row["cost_rank"]),
             sweep_page.diverged_of(row),
         ]
         for row in rows
     ]
-    header = ["agent and cure", "success", "error of Q", "rank", "cost", "rank", "diverged"]
+    header = ["agent and cure", "success", "error of Q", "rank", "cost", "rank in its kind", "diverged"]
     caption = (
         f"By success, with the ranks by absolute error and by cost beside it. Means {FINAL} and over γ, with 95% "
         "intervals over seeds. Where intervals overlap, the order is not established. A cure with a diverged "
         "run ranks last by error."
     )
     return Table("ranking", "Ranking", caption, rows, header, cells)
+
+
+def _short_ranking(table: Table) -> Table:
+    """The ranking in the width of a terminal."""
+    cells = [
+        [*line[:3], number(row["cost_mean"], 1), str(row["diverged"])]
+        for line, row in zip(table.cells, table.rows, strict=True)
+    ]
+    return replace(table, header=[*table.header[:3], "cost", "diverged"], cells=cells)
 
 
 def build(results: Results, command: str, _lanes: pools.Lanes) -> Page:
@@ -105,8 +136,8 @@ def build(results: Results, command: str, _lanes: pools.Lanes) -> Page:
     gammas = " and ".join(map(show, sorted({curve.gamma for curve in curves} - {1})))
     opening: list[Block] = [
         "Thrun and Schwartz (1993) end with five untested cures for overestimation. These runs test them, later "
-        f"ones and our own against the exact Q*, at γ = {gammas}. Each cure is one change to a plain agent, and "
-        "the settings at the end spell it out. Additive costs run at γ = 1 with a cost on every step, so their "
+        f"ones and our own against the exact Q*, at γ = {gammas}. Each cure is a change to a plain agent, and "
+        "the settings below spell it out. Additive costs run at γ = 1 with a cost on every step, so their "
         "errors are taken against that task's own Q*.",
         *sweep_page.data_notices(results),
     ]
@@ -115,7 +146,7 @@ def build(results: Results, command: str, _lanes: pools.Lanes) -> Page:
         "The cures at each γ",
         f"In the order of the ranking. Means {FINAL}, with 95% intervals. A negative overestimation means that "
         "the cure has gone past the true values.",
-        summaries.final_rows(curves, ["success_rate", "overestimation", "return_gap", "q_error"]),
+        summaries.final_rows(curves, ["success_rate", "overestimation", "return_gap"]),
         charts.dots,
     )
     learning = [
@@ -131,9 +162,9 @@ def build(results: Results, command: str, _lanes: pools.Lanes) -> Page:
         )
     ]
     sections = [
-        Section("Ranking", [outcome, _COST, by_gamma]),
+        Section("Success, error and cost", [outcome, _COST, by_gamma]),
         Section("Learning curves", learning),
         sweep_page.method(results, command),
         Section("All results", [sweep_page.summary_table(results, curves)]),
     ]
-    return Page("Cures for overestimation, ranked", opening, sections, outcome)
+    return Page("Cures for overestimation, ranked", opening, sections, _short_ranking(outcome))

@@ -45,6 +45,8 @@ def build(results: Results, command: str, lanes: pools.Lanes) -> Page:
         "a claim that fails here fails on our version, and may have been true of theirs.",
         *sweep_page.data_notices(results),
         outcome,
+        "What the instance-based learner does at high γ depends on its ridge, a setting that the paper does not "
+        "give. Read claims 1, 5 and 6 together with the section on it.",
     ]
     rules: list[Block] = [claims.TERMS, verdicts.HOW, verdicts.evidence_table(tested, diverged, runs)]
     leading = [
@@ -66,7 +68,7 @@ def build(results: Results, command: str, lanes: pools.Lanes) -> Page:
         sweep_page.method(results, command),
         Section("All results", [sweep_page.summary_table(results, curves)]),
     ]
-    return Page("Overestimation in Q-learning: two papers, reproduced", opening, sections, outcome)
+    return Page("Overestimation in Q-learning: two papers, retested", opening, sections, outcome)
 
 
 def _experiment(curves: Sequence[Curve], task: RobotTask, random_level: float) -> Section:
@@ -89,7 +91,15 @@ def _experiment(curves: Sequence[Curve], task: RobotTask, random_level: float) -
             "The share of test starts from which the greedy policy arrives: unsmoothed means over seeds, with "
             "95% intervals.",
             learning,
-            charts.Lines("episode", "name", ("panel",), columns=columns, height=1.15, random_levels=levels),
+            charts.Lines(
+                "episode",
+                "name",
+                ("panel",),
+                columns=columns,
+                height=1.15,
+                legend=False,
+                random_levels=levels,
+            ),
         ),
         Figure(
             "figure-3",

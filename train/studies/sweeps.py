@@ -83,28 +83,39 @@ class Study:
         **place: Any,
     ) -> None:
         """Train what the folder lacks. `place` holds `workers` and `scheduler`."""
-        before = self.of(folder)
+        marked, trained = self.of(folder), RunFolder(folder).manifest.exists()
+        if not marked and (trained or (folder / MARK).exists()):
+            raise UserError(f"{folder} holds other work than a study's; choose another --out")
+        before = marked if trained else None
         if before and before.name != self.name:
             raise UserError(f"{folder} holds the {before.name} study; choose another --out")
-        if not before and ((folder / MARK).exists() or RunFolder(folder).manifest.exists()):
-            raise UserError(f"{folder} holds other work than a study's; choose another --out")
         study = Study(self.name, self.quick and (before is None or before.quick))
-        sweeps = SWEEPS[self.name](study.quick)
-        configs = [Config(**keys, **place, out=folder / part) for part, keys in sweeps.items()]
+        configs = [
+            Config(**keys, **place, out=folder / part)
+            for part, keys in SWEEPS[self.name](study.quick).items()
+        ]
         if not before:
-            # First, so that no kill leaves runs without it.
-            folder.mkdir(parents=True, exist_ok=True)
-            study._mark(folder)
+            study._mark(folder)  # first, so that no kill leaves runs without it
         for config in configs:
-            with progress() as on_progress:
+            with progress() as show_progress:
+
+                def on_progress(results: Results) -> None:
+                    # A quick folder becomes a full one only once its plan has been accepted.
+                    if self.of(folder) != study:
+                        study._mark(folder)
+                    show_progress(results)
+
                 sweep.run(config, on_progress)
-        study._mark(folder)
 
     def _mark(self, folder: Path) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"cannot write to {folder}: {error.strerror}") from error
         write_whole(folder / MARK, json.dumps(asdict(self)).encode())
 
     def is_finished(self, results: Results) -> bool:
         extras = [results.path / part for part in SWEEPS[self.name](self.quick) if part]
-        return results.finished and all(
+        return bool(results.finished and results.curves()) and all(
             RunFolder(extra).manifest.exists() and Results.read(extra).finished for extra in extras
         )

@@ -47,7 +47,7 @@ def _draw(rows: list[Row]) -> Canvas:
     arena.add_patch(Circle((goal["x"], goal["y"]), goal["size"], color=green))
     arena.add_patch(Rectangle(corner, obstacle["size"], obstacle["size"], color="#bbbbbb"))
     arena.text(goal["x"], goal["y"] + goal["size"] + 0.02, "goal: +1", ha="center")
-    arena.text(obstacle["x"], corner[1] + obstacle["size"] + 0.02, "obstacle: −1", ha="right")
+    arena.text(corner[0] + obstacle["size"] + 0.02, obstacle["y"], "obstacle: −1", va="top")
     arena.text(0.02, 0.95, "walls: −1")
     x, y, heading = (path[0][key] for key in ("x", "y", "heading"))
     for centre in (goal, obstacle):

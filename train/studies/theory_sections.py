@@ -17,8 +17,11 @@ from train.report.page import Figure, Row, Section, Table
 _CASES = {"a": "(a) Errors overlap", "b": "(b) Equal values", "c": "(c) One clear best"}
 _CHAIN_RUNS = 1000
 _CHAIN_PANELS = {
-    "theorem_1_rate": ("Noise in every update: Q(s₀) ends above the goal's reward", "theorem_1_fails"),
-    "theorem_3_rate": ("Noise in the first update: Q(s₀) ends above Q(s₁)", "theorem_3_fails"),
+    "theorem_1_rate": ("Noise in every update: the first Q ends above the goal's reward", "theorem_1_fails"),
+    "theorem_3_rate": (
+        "Noise in one update: the first Q ends above the second",
+        "theorem_3_fails",
+    ),
     "failure_rate": ("Noise in every update: Q falls anywhere on the path", "theorem_3_fails"),
 }
 _BOUNDS = {
@@ -72,14 +75,14 @@ def _draw_chain(rows: list[Row]) -> Canvas:
     colour = canvas.COLOURS[1]
     legend: dict[str, Artist] = {"edge of the predicted failure": Line2D([], [], color=colour)}
     titles = [title for title, _ in _CHAIN_PANELS.values()]
-    figure, panels = canvas.panels([*titles, ""], 4, legend, 2.0, left=0.6, gap=0.45)
+    figure, panels = canvas.panels(titles, 3, legend, 2.0, left=0.6, gap=0.45)
     gammas, lengths = (sorted({row[key] for row in rows}) for key in ("gamma", "path_length"))
     ordered = sorted(rows, key=lambda row: (row["path_length"], row["gamma"]))
     half = (gammas[1] - gammas[0]) / 2
     extent = (gammas[0] - half, gammas[-1] + half, lengths[0] - 0.5, lengths[-1] + 0.5)
-    # The last place in the grid only makes room for the colour bar.
-    scale, top = panels.pop(), panels[0].get_position()
-    scale.set_position((0.9, top.y0, 0.015, top.height))
+    # The panels move left, to make room for the colour bar.
+    top = panels[0].get_position()
+    scale = figure.add_axes((0.9, top.y0, 0.015, top.height))
     for index, (axes, (rate, (_, prediction))) in enumerate(zip(panels, _CHAIN_PANELS.items(), strict=True)):
         axes.set_position((0.065 + 0.28 * index, top.y0, 0.235, top.height))
         rates, fails = (
@@ -147,10 +150,18 @@ def lemma() -> Section:
 def chain() -> Section:
     cells = theory.chain_experiment(size=_CHAIN_RUNS)
     text = (
-        "Values must rise along a path to the goal, and they rise by less the further away the goal is and the "
-        "nearer γ is to 1. Where the excess of one update is larger than that rise, the order breaks. Theorem 1 "
-        "expects failure above γ = 1/(1 + c). Theorem 3 expects it wherever γ^(L−1) − γ^L < γc on a path of "
-        "length L, and Theorem 2 gives the ε above which that leaves no γ at all."
+        "Values must rise along a path to the goal. Far from the goal they rise little if γ is low, since they "
+        "are all near 0, and little if γ is high, since they are all near 1. Where the excess of one update is "
+        "larger than the rise, the order breaks. Theorem 1 expects failure above γ = 1/(1 + c). Theorem 3 "
+        "expects it on a path of length L wherever γᴸ⁻¹ − γᴸ < γc, and Theorem 2 gives the ε above which that "
+        "leaves no γ at all."
+    )
+    expected = [cell.failure_rate for cell in cells if cell.theorem_3_fails]
+    allowed = [cell.failure_rate for cell in cells if not cell.theorem_3_fails]
+    finding = (
+        "Theorem 3 considers noise in one update. With noise in all of them, as in the right panel, most runs "
+        f"fail in {np.mean(np.array(expected) > 0.5):.0%} of the cells that it rules out, and in "
+        f"{np.mean(np.array(allowed) > 0.5):.0%} of those that it allows."
     )
     caption = (
         f"The theory's own model: {cells[0].n_actions} equal actions, ε = {cells[0].epsilon}, and {_CHAIN_RUNS:,} "
@@ -158,7 +169,7 @@ def chain() -> Section:
         "panels, Theorem 3 expects it above the line and to its right."
     )
     figure = Figure("chain", "Noisy Q-learning along a chain", caption, [vars(c) for c in cells], _draw_chain)
-    return Section("The theorems, simulated and tabulated", [text, figure, _table_1(), _table_2()])
+    return Section("The theorems, simulated and tabulated", [text, figure, finding, _table_1(), _table_2()])
 
 
 def _decimals(value: float, places: int) -> str:
@@ -206,7 +217,7 @@ def losses() -> Section:
         "On a finite task the loss and the largest error are both known exactly. We solved random MDPs and "
         "three Gymnasium tasks, perturbed their values and payoffs, and acted greedily on the result. "
         f"{sum(trial.breaks_a_bound for trial in trials)} of {len(trials):,} trials broke a bound. The two-state "
-        f"task “tight” is built to attain Singh and Yee's, and the others reached {nearest:.0%} of it."
+        f"task “tight” is built to attain Singh and Yee's, and the others reached {nearest:.2%} of it."
     )
     caption = (
         "A point above the diagonal would break the bound. The residual is the largest Bellman residual, which "

@@ -55,7 +55,7 @@ class Claim:
 
 def verdict_table(claims: Sequence[Claim]) -> Table:
     cells = [[f"{index}. {claim.text}", claim.verdict] for index, claim in enumerate(claims, 1)]
-    caption = "On our version of the task, by rules that were fixed before the results were known."
+    caption = "On our version of the task, by rules that were fixed before the full experiment was run."
     return Table.of_text("verdicts", "Verdicts", caption, ["claim", "verdict"], cells)
 
 
@@ -70,7 +70,9 @@ def evidence_table(claims: Sequence[Claim], diverged: int, runs: int) -> Table:
         for index, claim in enumerate(claims, 1)
         for condition in claim.conditions
     ]
-    cells = [[str(row["claim"]), row["condition"], with_interval(row), row["state"]] for row in rows]
+    cells = [
+        [str(row["claim"]), row["condition"], with_interval(row, places=3), row["state"]] for row in rows
+    ]
     caption = (
         f"Differences are paired by seed. {diverged} of the {runs} runs diverged, and count as failures."
     )

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from train.studies.claims import Scores, held_out_best, paper_claims, path_length_claims
+from train.studies.verdicts import Claim, Condition
+
+GAMMAS = np.array([0.1, 0.3, 0.5, 0.8, 0.9, 0.98])
+RANDOM = 0.07
+AS_PUBLISHED = {
+    "instance": [0.2, 0.4, 0.6, 0.7, 0.6, RANDOM],
+    "sigmoid": [0.2, 0.4, 0.5, 0.65, 0.4, RANDOM],
+    "sine": [RANDOM] * 6,
+    "rbf": [RANDOM] * 6,
+    "rbf-sigmoid": [0.2, 0.4, 0.5, 0.62, 0.4, RANDOM],
+    "rbf-linear": [RANDOM, RANDOM, 0.35, RANDOM, RANDOM, RANDOM],
+}
+
+
+def scores(means: dict[str, list[float]], highest_q: float = 50, noise: float = 0.01) -> Scores:
+    rng = np.random.default_rng(0)
+    success = {name: np.array(values) + rng.normal(0, noise, (8, 6)) for name, values in means.items()}
+    return Scores(GAMMAS, success, success, {name: np.tile([1] * 5 + [highest_q], (8, 1)) for name in means})
+
+
+def verdicts(data: Scores) -> list[str]:
+    return [claim.verdict for claim in paper_claims(data, RANDOM)]
+
+
+def test_every_claim_holds_on_data_like_the_papers() -> None:
+    assert verdicts(scores(AS_PUBLISHED)) == ["holds"] * 7
+
+
+@pytest.mark.parametrize(
+    ("claim", "changes", "expected"),
+    [
+        (1, {"rbf": [0.9] * 6}, "does not hold"),
+        (1, {"rbf": AS_PUBLISHED["instance"]}, "inconclusive"),
+        (2, {"sigmoid": [0.3] * 6}, "holds partly"),
+        (2, {"sigmoid": [0.2] * 6, "rbf-sigmoid": [0.2] * 6}, "does not hold"),
+        (3, {"rbf-linear": [0.35] * 6}, "holds partly"),
+        (3, {"rbf-linear": [RANDOM] * 6}, "does not hold"),
+        (3, {"rbf-linear": [RANDOM] * 5 + [0.7]}, "does not hold"),
+        (4, {"sine": [0.4] * 6}, "holds partly"),
+        (4, {"sine": [0.4] * 6, "rbf": [RANDOM] * 5 + [0.4]}, "does not hold"),
+        (5, {"instance": [0.7] * 5 + [0.25]}, "holds partly"),
+        (5, {"instance": [0.7] * 5 + [0.6]}, "does not hold"),
+        (6, {"instance": [0.7] * 5 + [0.1]}, "holds partly"),
+        (6, {"instance": [0.7] * 6, "sigmoid": [0.6] * 6}, "does not hold"),
+    ],
+)
+def test_contrary_data_change_the_verdict(claim: int, changes: dict[str, list[float]], expected: str) -> None:
+    assert verdicts(scores(AS_PUBLISHED | changes))[claim - 1] == expected
+
+
+def test_an_overshoot_must_be_large_and_frequent() -> None:
+    data = scores(AS_PUBLISHED, highest_q=10.5)
+    assert verdicts(data)[6] == "does not hold"
+    data.highest_q["rbf-linear"][0, -1] = 50
+    assert verdicts(data)[6] != "holds"
+
+
+def test_one_seed_decides_nothing() -> None:
+    assert Claim("", [Condition("", np.array([9.0]), True, 0)]).verdict == "inconclusive"
+
+
+def test_the_peak_of_pure_noise_is_unbiased() -> None:
+    noise = np.random.default_rng(0).normal(size=(2000, 8, 12))
+    assert noise.mean(1).max(1).mean() > 0.5
+    assert np.mean([held_out_best(table) for table in noise]) == pytest.approx(0, abs=0.05)
+
+
+def test_path_length_claims_go_both_ways() -> None:
+    data = scores({"wide": [0.8] * 5 + [0.1], "narrow": [0.1, 0.1, 0.1, 0.8, 0.8, 0.1]})
+    levels = {"wide": RANDOM, "narrow": RANDOM}
+    for pair, expected in ((("wide", "narrow"), "holds"), (("narrow", "wide"), "does not hold")):
+        assert [claim.verdict for claim in path_length_claims(data, {"a": pair}, levels)] == [expected] * 2
