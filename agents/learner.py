@@ -40,7 +40,10 @@ class Learner:
     ) -> None:
         self.problem, self.settings = problem, settings
         self.parts = parts = Parts.of(settings, plugin)
-        self.gammas = np.array(gammas, np.float32)
+        self.has_guide = parts.rule.value is rules.guided
+        self.gammas = np.tile(np.array(gammas, np.float32)[:, None], (parts.estimators, 1, 1))
+        if self.has_guide:
+            self.gammas[0] = settings.guide_gamma
         self.streams = {purpose: spawn(seeds, purpose) for purpose in STREAMS}
         self.approximator = parts.approximator()(
             problem, settings, parts.estimators, self.streams["weights"], device
@@ -53,9 +56,7 @@ class Learner:
     def predict(self, inputs: Array, live: Array) -> Array:
         """(runs, B, F) encoded inputs to the (runs, B, actions) values that each run acts on."""
         q = self.approximator.predict(inputs, live)
-        if len(q) == 1:
-            return np.asarray(q[0])
-        return np.asarray(q.min(0) if self.parts.rule.acts_on_minimum else q.mean(0))
+        return np.asarray(q[0] if len(q) == 1 else self.parts.rule.acts_on(q))
 
     def q_values(self, observations: Array, live: Array) -> Array:
         return self.predict(self.approximator.encode(observations), live)
@@ -70,7 +71,7 @@ class Learner:
         if parts.copies and memory.episodes % parts.copy_every == 0:
             cast("Networks", self.approximator).keep_copy(parts.copies)
         if settings.auto_cost == "residual":
-            self.noise = pseudo_cost.noise_from_residuals(self.noise, episodes, self.gammas)
+            self.noise = pseudo_cost.noise_from_residuals(self.noise, episodes, self.gammas[-1, :, 0])
         memory.add(episodes)
         self.approximator.attach(memory)
         if settings.td_lambda and settings.replay != "backward":
@@ -94,40 +95,38 @@ class Learner:
             return np.concatenate([self.approximator.predict_next(batch), frozen])
         return frozen
 
-    def _next_value(self, batch: Batch) -> Array:
-        settings, rule = self.settings, self.parts.rule.value
-        q = self._next_q(batch)
-        value = (
-            rule(q, settings.omega / self.problem.value_scale[:, None])
-            if rule is rules.mellowmax
-            else rule(q)
-        )
-        if settings.auto_cost == "none":
-            return value
-        from_residuals = settings.auto_cost == "residual"
+    def _next_value(self, q: Array) -> Array:
+        rule = self.parts.rule.value
+        if rule is rules.mellowmax:
+            return rule(q, self.settings.omega / self.problem.value_scale[:, None])
+        return rule(q)
+
+    def _lemma_cost(self, q: Array) -> Array:
+        from_residuals = self.settings.auto_cost == "residual"
         noise = self.noise[:, None] if from_residuals else pseudo_cost.noise_from_disagreement(q)
-        return np.asarray(value - pseudo_cost.lemma_cost(noise, self.problem.actions))
+        return pseudo_cost.lemma_cost(noise, self.problem.actions)
 
     def targets(self, batch: Batch) -> Array:
         """(estimators, runs, B) targets: r + γ ((1 - λ) V(s') + λ G') - pseudo-cost, or r at a terminal step.
 
         G' is the latest target of the episode's next step (Peng and Williams, 1996), and V(s') at its end.
         """
-        settings, memory = self.settings, self.memory
-        value = self._next_value(batch)
+        settings, memory, q = self.settings, self.memory, self._next_q(batch)
+        ahead = np.empty((self.parts.estimators, *batch.ids.shape), np.float32)
+        ahead[:] = self._next_value(q)
+        cured = ahead[:1] if self.has_guide else ahead  # a view
+        if settings.auto_cost != "none":
+            cured -= self._lemma_cost(q)
         if settings.td_lambda:
-            mixed = value + settings.td_lambda * (memory.returns.take(batch.flat + 1) - value)
-            value = np.where(memory.follows.take(batch.flat), mixed, value)
-        ahead = self.gammas[:, None] * value
+            later = memory.returns.take(batch.flat + 1)
+            cured += np.where(memory.follows.take(batch.flat), settings.td_lambda * (later - cured), 0)
+        ahead *= self.gammas
         if settings.pseudo_cost:
-            ahead -= settings.pseudo_cost
-        targets = np.asarray(batch.rewards + batch.continues * ahead, np.float32)
-        shape = self.parts.estimators, *batch.ids.shape
-        if targets.shape != shape:
-            targets = np.broadcast_to(targets, shape)
+            cured -= settings.pseudo_cost
+        targets = batch.rewards + batch.continues * ahead
         if settings.td_lambda:
-            memory.returns.put(batch.flat[batch.valid], targets.mean(0)[batch.valid])
-        return targets
+            memory.returns.put(batch.flat[batch.valid], targets[: len(cured)].mean(0)[batch.valid])
+        return np.asarray(targets)
 
     def state(self) -> State:
         streams = {

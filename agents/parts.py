@@ -19,6 +19,11 @@ def suits(name: str, approximator: str) -> bool:
     return not metadata["cure"] or metadata["suits"] == BUILT_IN
 
 
+def plugged_in(settings: Settings) -> set[str]:
+    """The names that must come from a user's file."""
+    return ({settings.approximator} - set(EVERY)) | ({settings.rule} - RULES.keys())
+
+
 def _refuse_mismatches(settings: Settings, rule: Rule, rows: int) -> None:
     kind = settings.approximator
     for name, field in _FIELDS.items():

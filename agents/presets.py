@@ -18,7 +18,7 @@ _FIXED: dict[str, dict[str, Any]] = {
     "averager": {"approximator": "instance", "degree": 0, **_FULL_PASSES},
     "tabular": {"approximator": "tabular", **_FULL_PASSES},
     "sb3-dqn": {"approximator": "sb3", "target_every": 1},
-    "robust": {},
+    "robust": {"rule": "guided", "hidden": 32, "updates": 48},
 }
 _TUNED = tomllib.loads(resources.files("agents").joinpath("tuned.toml").read_text("utf-8"))["agents"]
 

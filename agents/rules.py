@@ -69,6 +69,21 @@ def mellowmax(q: Array, omega: float | Array) -> Array:
     )
 
 
+def guided(q: Array) -> Array:
+    """Q_j(argmax_a Q_1(a)) for each j: the first estimator is a guide, and the others value what it chooses.
+
+    Costs and λ-returns apply to the guide alone. It may be made as pessimistic as a good policy needs, and
+    the others, which take no max, still learn what that policy is worth.
+    """
+    return _at_best(q[:1], q)
+
+
+def guided_values(q: Array) -> Array:
+    """The guide's ranking of the actions, lifted so that its choice has the value that the others give it."""
+    lift = _at_best(q[0], q[1:].mean(0)) - q[0].max(-1)
+    return np.asarray(q[0] + lift[..., None])
+
+
 @dataclass(frozen=True)
 class Rule:
     value: Callable[..., Array]
@@ -76,7 +91,8 @@ class Rule:
     """How many it usually takes. A rule that usually takes several needs at least two."""
     reads: Literal["estimators", "pair", "copies"] = "estimators"
     """Its rows: separate estimators, one network beside its target network, or that network's past copies."""
-    acts_on_minimum: bool = False
+    acts_on: Callable[[Array], Array] = lambda q: q.mean(0)
+    """From several estimators' values to the one Q function that is acted on and measured."""
 
 
 RULES = {
@@ -84,8 +100,9 @@ RULES = {
     "double": Rule(double, 2),
     "double-dqn": Rule(double_dqn, reads="pair"),
     "clipped-double": Rule(clipped_double, 2),
-    "maxmin": Rule(maxmin, 3, acts_on_minimum=True),
+    "maxmin": Rule(maxmin, 3, acts_on=lambda q: q.min(0)),
     "averaged": Rule(averaged, 3, reads="copies"),
     "weighted": Rule(weighted, 3),
     "mellowmax": Rule(mellowmax),
+    "guided": Rule(guided, 2, acts_on=guided_values),
 }

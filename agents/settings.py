@@ -35,7 +35,7 @@ class Settings:
     approximator: str = option("network", "instance, tabular, network, or a class in --plugin")
     neighbours: int = option(16, "instances in each local fit", INSTANCE, low=1, high=512)
     degree: int = option(1, "degree of the local polynomial; 0 is a weighted mean", INSTANCE, high=2)
-    ridge: float = option(0.02, "penalty on the local fit's slopes", INSTANCE, low=1e-9, high=1e9)
+    ridge: float = option(0.005, "penalty on the local fit's slopes", INSTANCE, low=1e-9, high=1e9)
     bandwidth: float = option(
         1.5, "where a neighbour's weight reaches 0, in distances to the farthest", INSTANCE, low=1.01
     )
@@ -47,7 +47,10 @@ class Settings:
     init_scale: float = option(1.0, "steepness of the hidden units at the start", NETWORK, low=1e-3, high=100)
     learning_rate: float = option(0.01, "step size", TABULAR + GRADIENT, low=1e-12, high=1e30)
     anneal_episodes: int = option(
-        0, "episodes after which the step size is halved: it falls as 1/(1 + (t/this)²)", TABULAR + NETWORK
+        0,
+        "episodes after which the step size is halved: it falls as 1/(1 + (t/this)²)",
+        TABULAR + NETWORK,
+        cure=True,
     )
 
     replay: str = option("uniform", "replay after each episode", choices=("backward", "uniform", "none"))
@@ -64,12 +67,13 @@ class Settings:
     rule: str = option(
         "max",
         "target rule: max, double, double-dqn, clipped-double, maxmin, averaged, weighted, mellowmax, "
-        "or a function in --plugin",
+        "guided, or a function in --plugin",
         cure=True,
     )
     estimators: int = option(0, "estimators in a run; 0 takes the rule's usual number", high=64, cure=True)
     target_every: int = option(0, "episodes between copies to a target network", GRADIENT, cure=True)
     omega: float = option(30.0, "sharpness of mellowmax, per half value range", low=1e-3, high=1e6)
+    guide_gamma: float = option(0.9, "discount that the guide of rule guided learns with", low=1e-3, high=1)
     td_lambda: float = option(0.0, "λ of the λ-returns", high=1, cure=True)
     pseudo_cost: float = option(0.0, "cost taken from every target that bootstraps", cure=True)
     auto_cost: str = option(
@@ -80,6 +84,11 @@ class Settings:
     )
     pessimism: float = option(0.0, "pull to low values where data is sparse", INSTANCE + NETWORK, cure=True)
     layer_norm: bool = option(False, "normalise hidden layers before their activation", NETWORK, cure=True)
+
+    @property
+    def uses_torch(self) -> bool:
+        """True for a plug-in too, which may."""
+        return self.approximator not in INSTANCE + TABULAR
 
     def step_size(self, episode: int) -> float:
         if not self.anneal_episodes:

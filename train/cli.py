@@ -53,7 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parse(sys.argv[1:] if argv is None else argv)
         args.main(args)
     except (UserError, OSError) as error:
-        print(f"robot-nav: {error}", file=sys.stderr)
+        path = getattr(error, "filename", None)
+        print(f"robot-nav: {f'{path}: {error.args[-1]}' if path else error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("robot-nav: interrupted", file=sys.stderr)

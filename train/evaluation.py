@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from agents.arrays import Array, State
-from agents.rules import RULES
-from agents.settings import EVERY
+from agents.parts import plugged_in
 from robot_nav.measures import over_starts
 from train import pools
 from train.folder import RunFolder
@@ -66,15 +65,11 @@ def population_of_one(agent: TrainedAgent) -> QFunction:
     return q_function
 
 
-def uses_torch(agent: TrainedAgent) -> bool:
-    return agent.settings.approximator not in ("instance", "tabular")
-
-
 def score_runs(folder: Path, runs: Sequence[Run], starts: int, plugin: str | None) -> dict[Run, Score]:
     scores = {}
     for agent in load_runs(folder, runs, plugin):
         scorer = agent.task.scorer([agent.run.gamma], [FRESH_SEEDS + agent.run.seed], starts)
-        with one_core(uses_torch(agent)):
+        with one_core(agent.settings.uses_torch):
             per_start = {name: values[0] for name, values in scorer(population_of_one(agent)).items()}
         scores[agent.run] = Score(agent.episode, bool(per_start.pop("diverged").any()), per_start)
     return scores
@@ -112,10 +107,9 @@ def evaluate(
 
 def _check_loadable(folder: RunFolder, plan: Plan, runs: Sequence[Run], plugin: str | None) -> None:
     """Let `load_runs` refuse now what it would only come to after much scoring."""
-    wanted, built_in = set(runs), {*EVERY, *RULES}
+    wanted = set(runs)
     for population, progress in zip(plan.populations, folder.progress(plan), strict=True):
-        settings = population.arm.settings
-        if not (progress.episode and {settings.approximator, settings.rule} <= built_in):
+        if not progress.episode or plugged_in(population.arm.settings):
             next(load_runs(folder.path, wanted.intersection(population.runs), plugin), None)
 
 

@@ -78,17 +78,9 @@ class RunFolder:
         """Report whatever goes wrong with a file's content as damage to it."""
         try:
             yield
-        except UserError:
+        except (UserError, OSError, MemoryError):
             raise
-        except (
-            ValueError,
-            KeyError,
-            TypeError,
-            IndexError,
-            AttributeError,
-            EOFError,
-            zipfile.BadZipFile,
-        ) as error:
+        except Exception as error:  # zipfile, numpy and json raise many kinds between them
             remedy = "Restore it" + (
                 "." if path == self.manifest else ", or delete it to train its runs again."
             )

@@ -29,6 +29,7 @@ _NEEDS = {
     "epsilon": ("exploration", "epsilon"),
     "temperature": ("exploration", "boltzmann"),
     "omega": ("rule", "mellowmax"),
+    "guide_gamma": ("rule", "guided"),
 }
 
 

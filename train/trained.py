@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from agents.arrays import Array, State, section
 from agents.learner import Learner
-from agents.rules import RULES
-from agents.settings import EVERY
+from agents.parts import plugged_in
 from train import record
 from train.errors import UserError
 from train.folder import RunFolder
@@ -92,7 +91,7 @@ def load_runs(
         if not places:
             continue
         arm, path = population.arm, store.archive_path(index)
-        for name in {arm.settings.approximator, arm.settings.rule} - {*EVERY, *RULES}:
+        for name in plugged_in(arm.settings):
             if code is None or not hasattr(code.module(), name):
                 raise UserError(
                     f"{arm.name} uses {name!r} from a plugin; name its file with --plugin or plugin="

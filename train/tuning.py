@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import optuna
 import tomli_w
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
@@ -22,14 +23,15 @@ from train.record import Progress
 from train.results import Results, mean
 
 GAMMAS = (0.7, 0.8, 0.9)
+ROBUST_GAMMAS = (0.9, 0.95, 0.99)
 FIRST_SEED = 1000  # results are reported on the seeds below
 
 _EXPLORATION = {
     "epsilon": FloatDistribution(0.02, 0.6),
     "explore_episodes": IntDistribution(5, 200, log=True),
 }
-# Sizes and the number of updates are not searched: more is better, and every network gets the same.
-# Nor is the local fit's ridge, since a large one turns that learner into an averager.
+# Every network gets the same size and number of updates. Two settings are not searched because they are cures:
+# a large ridge turns the local fit into an averager, and a falling step size takes away the noise under study.
 SPACES: dict[str, dict[str, BaseDistribution]] = {
     "instance": {
         "neighbours": IntDistribution(4, 32, log=True),
@@ -37,8 +39,7 @@ SPACES: dict[str, dict[str, BaseDistribution]] = {
     },
     "tabular": {"bins": IntDistribution(4, 14), "learning_rate": FloatDistribution(0.005, 1, log=True)},
     "network": {
-        "learning_rate": FloatDistribution(1e-3, 0.2, log=True),
-        "anneal_episodes": IntDistribution(30, 3000, log=True),
+        "learning_rate": FloatDistribution(3e-4, 0.1, log=True),
         "init_scale": FloatDistribution(0.3, 8, log=True),
     },
     "sb3": {
@@ -46,6 +47,13 @@ SPACES: dict[str, dict[str, BaseDistribution]] = {
         "target_every": IntDistribution(1, 10, log=True),
         "depth": IntDistribution(1, 2),
     },
+}
+ROBUST_SPACE: dict[str, BaseDistribution] = {
+    "learning_rate": FloatDistribution(1e-3, 0.015, log=True),
+    "init_scale": FloatDistribution(0.7, 4, log=True),
+    "anneal_episodes": IntDistribution(40, 400, log=True),
+    "guide_gamma": FloatDistribution(0.85, 0.97),
+    "pseudo_cost": FloatDistribution(0, 0.06),
 }
 
 
@@ -57,8 +65,12 @@ class Budget:
 
 
 def score(agent: str, options: dict[str, Any], seeds: int, episodes: int) -> float:
-    """Success, averaged over all of training, the seeds and `GAMMAS`."""
-    runs = {"gamma": GAMMAS, "seed": FIRST_SEED, "seeds": seeds, "population": len(GAMMAS) * seeds}
+    """Success, averaged over all of training, the seeds and `GAMMAS`.
+
+    For `robust` it is 1 less the larger of the final failure rate and the final |overestimation|, at the worst γ.
+    """
+    gammas = ROBUST_GAMMAS if agent == "robust" else GAMMAS
+    runs = {"gamma": gammas, "seed": FIRST_SEED, "seeds": seeds, "population": len(gammas) * seeds}
     config = Config(agent=agent, episodes=episodes, **runs, **options)
     plan, progress = make_plan(config, requested(config, None), None, None), []
     for population in plan.populations:
@@ -68,6 +80,9 @@ def score(agent: str, options: dict[str, Any], seeds: int, episodes: int) -> flo
             archive = advance(job, archive)
         progress.append(Progress.read(archive))
     curves = Results(Path(), plan, progress).curves()
+    if agent == "robust":
+        faults = [(1 - mean(c.final("success_rate")), abs(mean(c.final("overestimation")))) for c in curves]
+        return 1 - float(np.nanmax(faults))
     return sum(float(mean(curve["success_rate"])) for curve in curves) / len(curves)
 
 
@@ -76,7 +91,8 @@ class Search:
 
     def __init__(self, agent: str, folder: Path, budget: Budget) -> None:
         self.agent = agent
-        self.space = SPACES[Settings(**PRESETS[agent]).approximator] | _EXPLORATION
+        own = ROBUST_SPACE if agent == "robust" else SPACES[Settings(**PRESETS[agent]).approximator]
+        self.space = own | _EXPLORATION
         self.study = optuna.create_study(
             study_name=agent, storage=_storage(folder), direction="maximize", load_if_exists=True
         )
@@ -123,7 +139,7 @@ def tune(
                 lane, search, options = running.pop(future)
                 search.record(options, value := future.result())
                 count, best = len(search.study.trials), search.study.best_value
-                say(f"{search.agent} {count}/{budget.trials}: success {value:.3f}, best {best:.3f}")
+                say(f"{search.agent} {count}/{budget.trials}: score {value:.3f}, best {best:.3f}")
                 idle.append(lane)
                 waiting.append(search)
         return _write_best(folder)
@@ -136,7 +152,7 @@ def _write_best(folder: Path) -> Path:
         study = optuna.load_study(study_name=agent, storage=storage)
         if study.trials:
             seeds, table = study.user_attrs["seeds"], {"agents": {agent: study.best_params}}
-            note = f"# Best of {len(study.trials)} trials on {seeds} seeds: mean success {study.best_value:.3f}.\n"
+            note = f"# Best of {len(study.trials)} trials on {seeds} seeds: score {study.best_value:.3f}.\n"
             parts.append(note + tomli_w.dumps(table))
     write_whole(folder / "tuned.toml", "\n".join(parts).encode())
     return folder / "tuned.toml"

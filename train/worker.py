@@ -126,8 +126,8 @@ _process_randomness = threading.Lock()
 
 
 def advance(job: Job, archive: bytes | None) -> bytes:
-    started, kind = time.monotonic(), job.population.arm.settings.approximator
-    with one_core(uses_torch=kind not in ("instance", "tabular")):
+    started = time.monotonic()
+    with one_core(job.population.arm.settings.uses_torch):
         check_device(job.device)
         training, _last.training = getattr(_last, "training", None), None
         if not (

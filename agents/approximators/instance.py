@@ -19,8 +19,7 @@ FAR = 2.0  # pessimism stops growing at this distance, about the width of the in
 LOOK_AHEAD = 3
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_context: Any, address: Any) -> Any:
+def _define_prefetch(_context: Any, address: Any) -> Any:
     """Ask the processor to start loading an address. It never faults."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
@@ -30,6 +29,9 @@ def _prefetch(_context: Any, address: Any) -> Any:
         builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # to read, and keep, data
 
     return types.void(address), generate
+
+
+_prefetch: Any = intrinsic(_define_prefetch)
 
 
 @kernel
@@ -49,8 +51,8 @@ def _next_values(values: Array, keys: Array, weights: Array, picks: Array, neede
                 for kind in range(kinds):
                     total = np.float32(0)
                     for n in range(k):
-                        neighbour = np.uint64(max(np.int32(keys[run, pick, kind, n]), 0))
-                        total += weights[run, pick, kind, n] * values[run, neighbour]
+                        neighbour: Any = np.int32(keys[run, pick, kind, n])  # -1 is no one, and has no weight
+                        total += weights[run, pick, kind, n] * values[run, np.uint64(max(neighbour, 0))]
                     out[kind, run, place] = total
 
 
@@ -106,6 +108,8 @@ class Instances(Approximator):
         return self._by_estimator(q)
 
     def predict_next(self, batch: Batch) -> Array:
+        if not self.watching:  # left until now, since an agent that only predicts never needs it
+            self._renew(self._watch_next_states())
         q = np.zeros((self.kinds, *batch.ids.shape), np.float32)
         needed = batch.valid & (batch.continues > 0)
         _next_values(self.values, self.forest.keys, self.weights, batch.ids, needed, q)
@@ -125,14 +129,13 @@ class Instances(Approximator):
         self.memory = memory
         # `fit` indexes the values as the memory's rows are, so they must have the same capacity.
         capacity = memory.rows.shape[1]
-        if capacity != self.values.shape[1]:
-            self.values = np.ascontiguousarray(grown(self.values, capacity)[:, :capacity])
-            self.points, self.weights = grown(self.points, capacity), grown(self.weights, capacity)
-            self.forest.reserve(capacity)
+        self.values = np.ascontiguousarray(grown(self.values, capacity)[:, :capacity])
+        self.points, self.weights = grown(self.points, capacity), grown(self.weights, capacity)
+        self.forest.reserve(capacity)
         for run in np.flatnonzero(memory.forgotten > self.forgotten).tolist():
             self._forget(run, memory.forgotten[run] - self.forgotten[run])
         self._renew(self._index_instances())
-        self._renew(self._watch_next_states())
+        self.watching = False
 
     def _forget(self, run: int, count: int) -> None:
         kept = self.values[run, count : self.valued[run]]
@@ -169,7 +172,7 @@ class Instances(Approximator):
 
     def _watch_next_states(self) -> Array:
         runs, ids = self._between(self.watched, self.memory.sizes)
-        self.watched = self.memory.sizes.copy()
+        self.watched, self.watching = self.memory.sizes.copy(), True
         rows = self.memory.rows[runs, ids]
         continues = rows[:, -1] > 0
         return self.forest.watch(runs[continues], ids[continues], rows[continues, self.memory.n_inputs : -2])

@@ -74,7 +74,8 @@ def _weights(
 ) -> None:
     count, k = ids.shape
     features = queries.shape[1]
-    basis, closeness = np.ones((terms, k, LANES)), np.ones((k, LANES))
+    # The padding keeps a lane's entries from all falling in one set of the cache.
+    basis, closeness = np.ones((terms, k, LANES + 8)), np.ones((k, LANES + 8))
     gram, solution = np.empty((terms, terms, LANES)), np.empty((terms, LANES))
     for start in range(0, count, LANES):
         lanes = min(LANES, count - start)

@@ -28,7 +28,7 @@ def circle_until_the_end(env):
 
 @pytest.mark.filterwarnings("error")
 def test_both_env_checkers_pass():
-    check_env(gym.make(ID).unwrapped, skip_render_check=True)
+    check_env(gym.make(ID).unwrapped)
     sb3_check_env(gym.make(ID, reward_noise=0.1, step_cost=0.01))
 
 

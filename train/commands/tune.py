@@ -11,7 +11,7 @@ from train.options import PLACE, SWEEP, Option
 
 OPTIONS = (
     Option("agent", str, "agents to tune", PAPER_AGENTS, choices=tuple(PRESETS), many=True),
-    Option("trials", int, "trials for each agent", 60, low=1, high=100_000),
+    Option("trials", int, "trials for each agent", 50, low=1, high=100_000),
     Option("seeds", int, "runs at each γ in a trial, with seeds from 1000", 4, low=1, high=64),
     SWEEP["episodes"],
     Option("out", str, "folder for the trials and the best settings", "runs/tune"),

@@ -46,7 +46,6 @@ def main(args: argparse.Namespace) -> None:
     if not video:
         require_display("; --video FILE.gif needs none")
 
-    from train.evaluation import uses_torch
     from train.viewer import screen, trip
     from train.viewer.show import Show
     from train.viewer.video import gif
@@ -58,7 +57,7 @@ def main(args: argparse.Namespace) -> None:
         raise UserError(f"{trained.contents(runs)} diverged, and has no Q-values to drive by")
     if len(runs) < len(plan.runs):
         print(f"Showing {trained.contents(runs)}.\nThe folder has {trained.contents(plan.runs)}.", flush=True)
-    with one_core(any(map(uses_torch, agents))):
+    with one_core(any(agent.settings.uses_torch for agent in agents)):
         show = Show(agents, starts, flags["map"], flags["speed"])
         if video:
             write_whole(video, gif(show, flags["episodes"]))
