@@ -1,6 +1,5 @@
 """The environment and the search, beside Gymnasium's CartPole."""
 
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.timing import Row, best_time
+from benchmarks.timing import Row, best_time, faster, no_slower, process_time
 from robot_nav import World, dynamics, steps_to_goal
 
 OURS, PEER = "RobotNav-v0", "CartPole-v1"
@@ -28,22 +27,21 @@ def rows() -> Iterator[Row]:
         poses = dynamics.sample_starts(np.random.default_rng(0), 5000, world)
         ours = best_time(partial(steps_to_goal, poses, world)) / len(poses)
         shown = f"{ours * 1e6:.1f} µs a pose", f"CartPole step, {cartpole_step * 1e6:.1f} µs"
-        yield _no_slower(f"`steps_to_goal` at step {step_length}", *shown, ours / cartpole_step, target)
+        yield no_slower(f"`steps_to_goal` at step {step_length}", *shown, ours / cartpole_step, target)
 
-    ours, peer = _process_time(FIRST_STEP), _process_time("import gymnasium")
+    ours, peer = (
+        process_time(sys.executable, "-c", FIRST_STEP),
+        process_time(sys.executable, "-c", "import gymnasium"),
+    )
     shown = f"{ours:.2f} s", f"`import gymnasium`, {peer:.2f} s"
-    yield _no_slower("First step in a new process, warm cache", *shown, ours / peer, target=6)
+    yield no_slower("First step in a new process, warm cache", *shown, ours / peer, target=6)
 
 
 def _faster(work: str, seconds_each: Callable[[str], float], unit: str, target: float) -> Row:
     # Taking turns spreads any other load on the machine over both.
     ours, peer = np.min([(seconds_each(OURS), seconds_each(PEER)) for _ in range(3)], axis=0).tolist()
     shown = f"{1e-6 / ours:,.2f} M {unit}/s", f"CartPole, {1e-6 / peer:,.2f} M {unit}/s"
-    return Row(work, *shown, peer / ours, f"≥ {target}× the speed", peer / ours >= target)
-
-
-def _no_slower(work: str, ours: str, peer: str, ratio: float, target: float) -> Row:
-    return Row(work, ours, peer, ratio, f"≤ {target}× the time", ratio <= target)
+    return faster(work, *shown, peer / ours, target)
 
 
 def _step_time(env_id: str) -> float:
@@ -96,7 +94,3 @@ def _pixel_time(env_id: str) -> float:
     seconds = best_time(draw, number=40, repeat=3)
     env.close()
     return seconds / pixels
-
-
-def _process_time(script: str) -> float:
-    return best_time(lambda: subprocess.run([sys.executable, "-c", script], check=True))

@@ -1,7 +1,9 @@
 """What every benchmark shares: a row of the table, and a stopwatch."""
 
+import subprocess
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -14,6 +16,18 @@ class Row(NamedTuple):
     ratio: float
     target: str
     met: bool
+
+
+def faster(work: str, ours: str, peer: str, ratio: float, target: float) -> Row:
+    return Row(work, ours, peer, ratio, f"≥ {target:g}× the speed", ratio >= target)
+
+
+def no_slower(work: str, ours: str, peer: str, ratio: float, target: float) -> Row:
+    return Row(work, ours, peer, ratio, f"≤ {target:g}× the time", ratio <= target)
+
+
+def process_time(*command: str | Path) -> float:
+    return best_time(lambda: subprocess.run(command, check=True, capture_output=True), repeat=9)
 
 
 def best_time(work: Callable[[], object], number: int = 1, repeat: int = 5) -> float:

@@ -25,7 +25,7 @@ class Parser(argparse.ArgumentParser):
         raise UserError(message)
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = Parser(prog="robot-nav", description="See, measure and cure overestimation in Q-learning.")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     commands = {
@@ -50,7 +50,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        args = _parse(sys.argv[1:] if argv is None else argv)
+        args = parse(sys.argv[1:] if argv is None else argv)
         args.main(args)
     except (UserError, OSError) as error:
         path = getattr(error, "filename", None)

@@ -12,8 +12,8 @@ BLANK = (90, 90, 90)
 _BLUE_WHITE_RED = np.array([[33, 70, 150], [125, 175, 215], [247, 247, 247], [240, 150, 115], [165, 20, 40]])
 
 
-def colours(shares: Array) -> Image.Image:
-    """Shares from -1 to 1 as colours."""
+def blue_white_red(shares: Array) -> Image.Image:
+    """Shares from -1 to 1 as blue_white_red."""
     stops = np.linspace(-1, 1, len(_BLUE_WHITE_RED))
     rgb = np.stack([np.interp(shares, stops, channel) for channel in _BLUE_WHITE_RED.T], axis=-1)
     return Image.fromarray(np.where(np.isfinite(shares)[..., None], rgb, BLANK).astype(np.uint8))
@@ -29,8 +29,10 @@ def value_picture(learned: Array, optimal: Array, title: str) -> tuple[bytes, tu
         left, bar = MARGIN + place * (PANEL + MARGIN), TOP + PANEL + 5
         limit = max(1.0, float(np.abs(values[np.isfinite(values)]).max(initial=0)))
         draw.text((left, TOP - 18), name, "black", font)
-        image.paste(colours(values / limit).resize((PANEL, PANEL), Image.Resampling.NEAREST), (left, TOP))
-        image.paste(colours(np.tile(np.linspace(-1, 1, PANEL), (BAR, 1))), (left, bar))
+        image.paste(
+            blue_white_red(values / limit).resize((PANEL, PANEL), Image.Resampling.NEAREST), (left, TOP)
+        )
+        image.paste(blue_white_red(np.tile(np.linspace(-1, 1, PANEL), (BAR, 1))), (left, bar))
         for share, anchor in ((-1, "la"), (0, "ma"), (1, "ra")):
             draw.text(
                 (left + (share + 1) * PANEL / 2, bar + BAR + 2), f"{share * limit:.3g}", "black", font, anchor

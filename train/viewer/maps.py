@@ -8,7 +8,7 @@ from agents.arrays import Array
 from robot_nav.rendering import Frame
 from train.evaluation import population_of_one
 from train.trained import TrainedAgent
-from train.value_picture import colours
+from train.value_picture import blue_white_red
 
 CAPTIONS = {"error": "max Q − V*", "value": "learned max Q", "optimal": "V*"}
 FLOORS = (*CAPTIONS, "none")
@@ -31,7 +31,7 @@ def value_maps(agent: TrainedAgent) -> dict[str, Map]:
 
 def colours(shares: Array) -> Frame:
     """Shares from -1 to 1, as blue, white and red."""
-    return np.asarray(255 * _PALENESS + (1 - _PALENESS) * np.asarray(colours(shares)), np.uint8)
+    return np.asarray(255 * _PALENESS + (1 - _PALENESS) * np.asarray(blue_white_red(shares)), np.uint8)
 
 
 def _map(cells: Array) -> Map:

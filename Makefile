@@ -1,0 +1,20 @@
+# Each target makes its own virtual environment, at the versions in constraints.txt.
+PYTHON ?= python3
+
+.PHONY: run test
+
+run: .venv/installed
+	.venv/bin/robot-nav train --agent instance sigmoid --gamma 0.8 0.9 0.98 --seeds 8 --out runs/demo
+	@echo "TensorBoard and robot-nav are in this environment: source .venv/bin/activate"
+
+test: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/pytest -n 2
+
+.venv-test/installed: EXTRAS = [dev]
+.venv/installed .venv-test/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable ".$(EXTRAS)"
+	touch $@

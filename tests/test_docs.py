@@ -1,0 +1,57 @@
+"""Every example in the manual runs, and every link in it leads somewhere."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from train.cli import parse
+from train.config import Config, read_toml
+from train.options import OPTIONS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples_run_and_print(page, tmp_path, monkeypatch, capsys):
+    """A block that starts with a file's name is saved under it, for the blocks below."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    for code in blocks(page, "python"):
+        name = re.match(r"# (\w+\.py)\n", code)
+        script = Path(name[1] if name else "example.py")
+        script.write_text(code, "utf-8")
+        runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_configurations_and_links_are_valid(page, tmp_path):
+    text = page.read_text("utf-8")
+    for command in re.findall(r"^robot-nav (.*)", text.replace("\\\n", ""), re.MULTILINE):
+        assert parse(shlex.split(command, comments=True)).main
+    for toml in blocks(page, "toml"):
+        (tmp_path / "sweep.toml").write_text(toml, "utf-8")
+        assert Config(**read_toml(tmp_path / "sweep.toml")).agent
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
+
+
+def test_the_manual_names_every_option():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    assert [name for name in OPTIONS if f"--{name.replace('_', '-')}" not in manual] == []
