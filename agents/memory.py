@@ -148,8 +148,8 @@ class Memory:
 class Batch:
     """B stored transitions for each run. Every array is (runs, B), and the inputs (runs, B, F).
 
-    `valid` is False in padding, and (runs,) `active` where that is all a run has. A `grouped` batch holds B / actions transitions of action 0, then as many
-    of action 1, and so on.
+    `valid` is False in padding, and (runs,) `active` is False where a run has nothing else. A `grouped` batch
+    holds B / actions transitions of action 0, then as many of action 1, and so on.
     """
 
     def __init__(

@@ -116,9 +116,9 @@ class Board:
         for name, value in values.items():
             is_text = isinstance(value, str)
             setattr(session.hparams[name], "string_value" if is_text else "number_value", value)
-            experiment.hparam_infos.add(
-                name=name, type=api_pb2.DATA_TYPE_STRING if is_text else api_pb2.DATA_TYPE_FLOAT64
-            )
+            kind = api_pb2.DATA_TYPE_STRING if is_text else api_pb2.DATA_TYPE_FLOAT64
+            # The tab opens on five columns, those marked as differing first.
+            experiment.hparam_infos.add(name=name, type=kind, differs=name in ("agent", "gamma", "variant"))
         for name in self.headline:
             if self.results.plan.env == ROBOT or np.isfinite(curve[name]).any():
                 experiment.metric_infos.add(name={"tag": self.tags[name]}, display_name=name)
@@ -131,11 +131,11 @@ class Board:
         for run in self.results.groups[curve.arm, curve.gamma]:
             maps = self.results.maps(run)
             if maps and np.isfinite(maps["learned"]).any():
-                title = f"{curve.arm.name}, gamma {show(curve.gamma)}, seed {run.seed}, facing the goal"
+                title = f"{curve.arm.name}, gamma {show(curve.gamma)}, seed {run.seed}"
                 png, (width, height) = value_picture(maps["learned"], maps["optimal"], title)
                 event = Event(step=int(curve.episodes[-1]))
                 image = {"width": width, "height": height, "colorspace": 3, "encoded_image_string": png}
-                event.summary.value.add(tag=f"{MAPS}/learned_optimal_difference", image=image)
+                event.summary.value.add(tag=f"{MAPS}/values", image=image)
                 return [event]
         return []
 

@@ -1,10 +1,8 @@
 """Every measure of trained runs on fresh starts, with intervals."""
 
-import csv
-import io
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from train.folder import RunFolder
 from train.intervals import bootstrap
 from train.plan import Plan, Run
 from train.record import MEASURES
+from train.report.files import csv_bytes
 from train.tasks.base import QFunction
 from train.trained import TrainedAgent, load_runs
 from train.worker import one_core
@@ -86,19 +85,12 @@ def evaluate(
 ) -> list[Summary]:
     """A summary for each agent, variant and γ among `runs`. `on_scored` hears how many more are done."""
     _check_loadable(folder, plan, runs, plugin)
-    calls = list(_calls(plan, runs))
+    calls = [functools.partial(score_runs, folder.path, own, starts, plugin) for own in _calls(plan, runs)]
     scores: dict[Run, Score] = {}
     with pools.local(min(workers or pools.cores(), len(calls))) as lanes:
-        idle = list(lanes())
-        busy: dict[Future[dict[Run, Score]], Executor] = {}
-        while calls or busy:
-            while calls and idle:
-                lane = idle.pop()
-                busy[lane.submit(score_runs, folder.path, calls.pop(0), starts, plugin)] = lane
-            for future in wait(busy, return_when=FIRST_COMPLETED).done:
-                idle.append(busy.pop(future))
-                scores |= (scored := future.result())
-                on_scored(len(scored))
+        for future in pools.spread(calls, lanes):
+            scores |= (scored := future.result())
+            on_scored(len(scored))
     groups = defaultdict(list)
     for run in runs:
         groups[run.agent, run.variant, run.gamma].append(scores[run])
@@ -137,11 +129,10 @@ def summarise(agent: str, variant: str, gamma: float, scores: Sequence[Score]) -
 def as_csv(summaries: Sequence[Summary]) -> bytes:
     """A row for each group and measure."""
     keys = ("agent", "variant", "gamma", "episodes", "runs", "diverged", "interval_over")
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*keys, "measure", "mean", "low", "high"])
-    for summary in summaries:
-        group = [getattr(summary, key) for key in keys]
-        for name, values in summary.measures.items():
-            writer.writerow([*group, name, *("" if np.isnan(value) else value for value in values)])
-    return text.getvalue().encode()
+    rows = [
+        {key: getattr(summary, key) for key in keys}
+        | {"measure": name, "mean": mean, "low": low, "high": high}
+        for summary in summaries
+        for name, (mean, low, high) in summary.measures.items()
+    ]
+    return csv_bytes(rows)

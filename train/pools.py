@@ -1,6 +1,6 @@
 """Where work runs: in this process, in local processes, or on a Dask cluster.
 
-A pool is a list of lanes, each an executor that is given one call at a time. A local lane is one process, so a
+A pool is a list of lanes, each an executor that runs one call at a time. A local lane is one process, so a
 population that stays in its lane stays in memory.
 """
 
@@ -12,13 +12,14 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
-from typing import Any
+from typing import Any, TypeVar
 
 import loky
 import psutil
 
 from train.errors import UserError, missing_extra
 
+T = TypeVar("T")
 Lanes = Callable[[], Sequence[Executor]]
 CONNECT_SECONDS = 10
 _WORKER_ENV = {
@@ -53,6 +54,12 @@ def _follow(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+
+
+def spread(calls: Sequence[Callable[[], T]], lanes: Lanes) -> list[Future[T]]:
+    """Deal calls out to the lanes in turn."""
+    executors = lanes()
+    return [executors[index % len(executors)].submit(call) for index, call in enumerate(calls)]
 
 
 def cores() -> int:

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from agents.arrays import Array
 
-PANEL, MARGIN, TOP, BAR = 200, 12, 46, 10
+PANEL, MARGIN, TOP, BAR = 100, 6, 40, 8
 BLANK = (90, 90, 90)
 _BLUE_WHITE_RED = np.array([[33, 70, 150], [125, 175, 215], [247, 247, 247], [240, 150, 115], [165, 20, 40]])
 
@@ -21,8 +21,8 @@ def blue_white_red(shares: Array) -> Image.Image:
 
 def value_picture(learned: Array, optimal: Array, title: str) -> tuple[bytes, tuple[int, int]]:
     """A PNG and its size. Each panel's scale is at least ±1, so that pictures compare at a glance."""
-    image = Image.new("RGB", (3 * PANEL + 4 * MARGIN, TOP + PANEL + BAR + 28), "white")
-    draw, font = ImageDraw.Draw(image), ImageFont.load_default(13)
+    image = Image.new("RGB", (3 * PANEL + 4 * MARGIN, TOP + PANEL + BAR + 24), "white")
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(12)
     draw.text((MARGIN, 6), title, "black", font)
     panels = {"learned max Q": learned, "V*": optimal, "learned - V*": learned - optimal}
     for place, (name, values) in enumerate(panels.items()):

@@ -239,9 +239,7 @@ def test_tensorboard_shows_the_means_and_the_seeds_of_the_record(trained):
             assert [point.step for point in board.Scalars(tag)] == [10, 20]
             assert [point.value for point in board.Scalars(tag)] == pytest.approx(expected, abs=1e-6)
     assert {f"4_training/{name}" for name in record.TRAINING} <= set(board.Tags()["scalars"])
-    assert board.Images("5_value_maps/learned_optimal_difference")[0].encoded_image_string.startswith(
-        b"\x89PNG"
-    )
+    assert board.Images("5_value_maps/values")[0].encoded_image_string.startswith(b"\x89PNG")
 
     summary = events(trained / "tensorboard" / "sigmoid").Scalars("2_against_gamma/gamma_x100/success_rate")
     assert [point.step for point in summary] == [80, 90]

@@ -13,7 +13,6 @@ from robot_nav import World
 from train import pools
 from train.errors import UserError
 from train.plan import Run
-from train.report.publish import spread
 from train.results import Curve, Results
 from train.tasks.robot import RobotTask
 
@@ -91,7 +90,7 @@ def start_measuring(
     for run, world in world_of.items():
         shares[results.places[run][0] % len(shares)][run] = world
     calls = [functools.partial(_q_values, results.path, share, plugin) for share in shares if share]
-    futures = spread(calls, lanes)
+    futures = pools.spread(calls, lanes)
 
     def collect() -> list[Errors]:
         from robot_nav import steps_to_goal

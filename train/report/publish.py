@@ -2,11 +2,9 @@
 
 import base64
 import functools
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jinja2
 
@@ -15,21 +13,13 @@ from train.report import canvas
 from train.report.files import csv_bytes, write_files
 from train.report.page import Figure, Page, Table, printable
 
-T = TypeVar("T")
-
 PAGE = "index.html"
-
-
-def spread(calls: Sequence[Callable[[], T]], lanes: pools.Lanes) -> list[Future[T]]:
-    """Deal calls out to the lanes in turn."""
-    executors = lanes()
-    return [executors[index % len(executors)].submit(call) for index, call in enumerate(calls)]
 
 
 def publish(page: Page, folder: Path, lanes: pools.Lanes) -> Path:
     """Write the page's files into `folder`, and give the page's path."""
     figures = [block for block in page.blocks if isinstance(block, Figure)]
-    drawings = spread([functools.partial(canvas.svg, figure) for figure in figures], lanes)
+    drawings = pools.spread([functools.partial(canvas.svg, figure) for figure in figures], lanes)
     files = {f"{b.name}.csv": csv_bytes(b.rows) for b in page.blocks if isinstance(b, Figure | Table)}
     files |= {f"{figure.name}.svg": svg.result() for figure, svg in zip(figures, drawings, strict=True)}
     write_files(folder, files | {PAGE: _html(page, files).encode()})
