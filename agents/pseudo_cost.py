@@ -19,7 +19,7 @@ def lemma_cost(epsilon: Array, n_actions: int) -> Array:
 
 def noise_from_disagreement(q: Array) -> Array:
     """ε = √3 σ at each state, with σ² the variance between (estimators, ..., actions) `q`, pooled over actions."""
-    return np.asarray(np.sqrt(3 * q.var(0, ddof=1).mean(-1)))
+    return np.asarray(np.sqrt(3 * q.var(0, ddof=min(1, len(q) - 1)).mean(-1)))
 
 
 def noise_from_residuals(previous: Array, episodes: Episodes, gammas: Array) -> Array:

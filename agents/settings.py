@@ -73,7 +73,9 @@ class Settings:
     estimators: int = option(0, "estimators in a run; 0 takes the rule's usual number", high=64, cure=True)
     target_every: int = option(0, "episodes between copies to a target network", GRADIENT, cure=True)
     omega: float = option(30.0, "sharpness of mellowmax, per half value range", low=1e-3, high=1e6)
-    guide_gamma: float = option(0.9, "discount that the guide of rule guided learns with", low=1e-3, high=1)
+    guide_gamma: float = option(
+        0.9, "discount that the guide of rule guided learns with", low=1e-3, high=0.9999
+    )
     td_lambda: float = option(0.0, "λ of the λ-returns", high=1, cure=True)
     pseudo_cost: float = option(0.0, "cost taken from every target that bootstraps", cure=True)
     auto_cost: str = option(

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ class Config:
         self.presets = {name: dict(preset) for name, preset in PRESETS.items()}
         wanted = {*self.agent, *(name for table in self.variants.values() for name in table.get("agent", ()))}
         for name, table in _tables("agents", presets, AGENT).items():
-            if name not in PRESETS and name not in wanted:
+            if name not in PRESETS and name not in wanted and get_close_matches(name, PRESETS, cutoff=0.8):
                 raise unknown("agent", name, PRESETS)
             for key, values in table.items():
                 if len(values) > 1:

@@ -10,6 +10,7 @@ from agents.learner import Learner
 from agents.memory import Episodes
 from train.plan import Population
 from train.plugins import Plugin
+from train.tasks.base import Task
 
 
 class Trainer(Protocol):
@@ -29,15 +30,15 @@ class Trainer(Protocol):
     def restore(self, state: State) -> None: ...
 
 
-def play(
-    learner: Learner, envs: gym.vector.VectorEnv[Any, Any, Any], time_limit: int, playing: Array
-) -> Episodes:
+def play(learner: Learner, envs: gym.vector.VectorEnv[Any, Any, Any], task: Task, playing: Array) -> Episodes:
     """One episode for each run that is `playing`. Copies that end early step on, unheard, until the last ends."""
     runs, encode, choose = len(playing), learner.approximator.encode, learner.policy()
-    draws = np.empty((runs, time_limit))
+    draws = np.empty((runs, task.time_limit))
     for stream, out in zip(learner.streams["exploration"], draws, strict=True):
         stream.random(out=out)
-    seeds: Any = [stream.bit_generator.random_raw() >> 1 for stream in learner.streams["starts"]]
+    seeds: Any = [
+        stream.bit_generator.random_raw() >> 64 - task.seed_bits for stream in learner.streams["starts"]
+    ]
     observations, _ = envs.reset(seed=seeds)
 
     actions: list[Array] = []
@@ -70,10 +71,13 @@ class PopulationTrainer:
     resumable = True
 
     def __init__(self, population: Population, plugin: Plugin | None, device: str) -> None:
-        self.task, gammas = population.arm.task, population.gammas
-        module = plugin and plugin.module()
+        self.task, settings, gammas = population.arm.task, population.arm.settings, population.gammas
+        # Outputs must also span the values of a guide that looks further ahead than its run.
+        problem = self.task.problem(
+            [max(gamma, settings.guide_gamma * (settings.rule == "guided")) for gamma in gammas]
+        )
         self.learner = Learner(
-            self.task.problem(gammas), population.arm.settings, gammas, population.seeds, module, device
+            problem, settings, gammas, population.seeds, plugin and plugin.module(), device
         )
         self.q_values, self.state, self.restore = (
             self.learner.q_values,
@@ -88,7 +92,7 @@ class PopulationTrainer:
 
     def train_episode(self, playing: Array) -> Episodes:
         self.envs = self.envs or self.task.make_envs(len(playing))
-        episodes = play(self.learner, self.envs, self.task.time_limit, playing)
+        episodes = play(self.learner, self.envs, self.task, playing)
         self.learner.learn(episodes)
         return episodes
 

@@ -56,8 +56,7 @@ class Arm:
     def options(self) -> dict[str, Any]:
         """Every option that has an effect, with its value."""
         agent = {name: value for name, value in asdict(self.settings).items() if is_read(name, self.settings)}
-        world = asdict(self.task.world) if isinstance(self.task, RobotTask) else {}
-        return agent | world | {"time_limit": self.task.time_limit, "value_range": self.task.value_range}
+        return agent | self.task.options()
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Plan:
 def is_read(name: str, settings: Settings) -> bool:
     """Whether a setting has any effect, given the others."""
     switch, value = _NEEDS.get(name, ("", None))
-    if switch and getattr(settings, switch) != value:
+    if switch and suits(switch, settings.approximator) and getattr(settings, switch) != value:
         return False
     return name == "approximator" or suits(name, settings.approximator)
 
@@ -118,7 +117,7 @@ def _task(env: str, options: Mapping[str, Any]) -> Task:
         return RobotTask(ROBOT, time_limit or world.time_limit, value_range, world)
     if shape:
         raise UserError(f"{shape[0][0]} is an option of {ROBOT}, not of {env}")
-    return GymTask.probe(env, time_limit, value_range)
+    return GymTask.of(env, time_limit, value_range)
 
 
 def _check_names(settings: Settings, module: object) -> None:
@@ -178,7 +177,7 @@ def requested(config: Config, plugin: Plugin | None) -> dict[Arm, list[tuple[flo
     return {arm: list(itertools.product(sorted(gammas), seeds)) for arm, gammas in arms.items()}
 
 
-def _refuse_changes(old: Plan, new: Plan, arms: list[Arm]) -> None:
+def _refuse_changes(config: Config, old: Plan, new: Plan, arms: list[Arm]) -> None:
     def refuse(name: str, was: Any, now: Any) -> UserError:
         return UserError(
             f"the folder was run with {name} {show(was) or 'none'}, not {show(now) or 'none'}.\n"
@@ -194,12 +193,16 @@ def _refuse_changes(old: Plan, new: Plan, arms: list[Arm]) -> None:
         siblings = {other.variant: other for other in old.arms if other.agent == arm.agent}
         if siblings and arm.variant not in siblings:
             raise refuse(f"{arm.agent}'s variants", ", ".join(siblings), arm.variant)
-        if not siblings and arm.task in (other.task for other in old.arms):
-            continue
-        before = (siblings[arm.variant] if siblings else old.arms[0]).options()
+        # A new agent brings its own preset, but the task and the sweep's options are everyone's.
+        other = siblings.get(arm.variant) or next(
+            (o for o in old.arms if o.variant == arm.variant), old.arms[0]
+        )
+        before = other.options()
         for name, value in arm.options().items():
-            if (siblings or name in TASK) and before.get(name, value) != value:
-                raise refuse(f"{arm.agent}'s {name}" if name in AGENT else name, before[name], value)
+            is_shared = other.variant == arm.variant and name in config.options
+            is_task = name not in AGENT and all(arm.task.options() != o.task.options() for o in old.arms)
+            if (siblings or is_shared or is_task) and before.get(name, value) != value:
+                raise refuse(f"{other.agent}'s {name}" if name in AGENT else name, before[name], value)
 
 
 def make_plan(
@@ -211,9 +214,9 @@ def make_plan(
         env, config.episodes, config.eval_every, config.starts, config.device, plugin.digest if plugin else ""
     )
     if old:
-        _refuse_changes(old, plan, list(wanted))
+        _refuse_changes(config, old, plan, list(wanted))
     populations = list(old.populations if old else ())
-    known = {population.arm.name: population.arm for population in populations}
+    known = {(arm.agent, arm.variant): arm for arm in (old.arms if old else ())}
     done = set(old.runs if old else ())
     for arm, pairs in wanted.items():
         pairs = [pair for pair in pairs if Run(arm.agent, arm.variant, *pair) not in done]
@@ -226,5 +229,5 @@ def make_plan(
             gammas, seeds = zip(
                 *pairs[part * len(pairs) // parts : (part + 1) * len(pairs) // parts], strict=True
             )
-            populations.append(Population(known.get(arm.name, arm), gammas, seeds))
+            populations.append(Population(known.get((arm.agent, arm.variant), arm), gammas, seeds))
     return replace(plan, populations=tuple(populations))

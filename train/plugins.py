@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import cloudpickle
+
 from train.errors import UserError
 
 
@@ -37,4 +39,5 @@ def _execute(plugin: Plugin) -> types.ModuleType:
         exec(compile(plugin.source, plugin.path, "exec"), module.__dict__)
     except Exception as error:
         raise UserError(f"the plugin {plugin.path} failed to load: {error!r}") from error
+    cloudpickle.register_pickle_by_value(module)  # its envs reach workers that have not run it yet
     return module

@@ -41,6 +41,13 @@ class Progress:
     maps: State
     """The task's value maps, once training has ended."""
 
+    @property
+    def least_episodes(self) -> int:
+        """The earliest that training can end, since its last episode is evaluated."""
+        return self.episode + bool(
+            self.episode and (not len(self.history) or self.history[-1, 0, 0] < self.episode)
+        )
+
     @classmethod
     def read(cls, source: bytes | Path) -> Self:
         with unpack(source) as archive:

@@ -35,7 +35,8 @@ def run_bytes(arm: Arm, episodes: int, starts: int, plugin: Plugin | None) -> fl
     if s.approximator == "instance":
         if (terms := math.comb(inputs - 1 + s.degree, s.degree)) > MAX_TERMS:
             raise UserError(
-                f"{arm.name} would fit {terms} terms on {arm.task.env}, and the limit is {MAX_TERMS}"
+                f"{arm.name} would fit {terms} terms on {arm.task.env}, and the limit is {MAX_TERMS}.\n"
+                "Try --agent averager or tabular, or a network."
             )
         per_step += 18 * kinds * s.neighbours + 48 * inputs
     elif s.approximator == "tabular":

@@ -15,10 +15,12 @@ from train.devices import check_device
 from train.folder import RunFolder, write_whole
 from train.job import Job, advance
 from train.options import AGENT, SWEEP
-from train.plan import Arm, make_plan, requested
+from train.plan import Arm, Plan, make_plan, requested
 from train.plugins import Plugin
 from train.record import Progress
 from train.results import Results
+from train.tasks.base import Task
+from train.tasks.gym_task import GymTask
 
 POLL_SECONDS = 2.0  # how soon a worker that joins a cluster gets work
 
@@ -45,9 +47,12 @@ def run(
         else:
             sizing.workers_that_fit(plan, plugin)
         stack.enter_context(folder.locked())
-        if folder.manifest.exists():
-            plan = make_plan(config, wanted, plugin, folder.plan())
-        results = Results(folder.path, plan, folder.progress(plan, verify=True))
+        old = folder.plan() if folder.manifest.exists() else None
+        progress = folder.progress(old, verify=True) if old else []
+        # Only what was trained binds: a request that came to nothing can be taken back.
+        if old and (least := max(each.least_episodes for each in progress)):
+            plan = make_plan(config, wanted, plugin, replace(old, episodes=min(least, old.episodes)))
+        results = Results(folder.path, plan, folder.progress(plan))
         waiting = [
             index for index, progress in enumerate(results.progress) if progress.episode < plan.episodes
         ]
@@ -59,17 +64,9 @@ def run(
         folder.save_plan(plan)
         write_whole(folder.path / "resolved.toml", _resolved(config, list(wanted)))
 
-        # A stored task cannot make an env that only the user's script has registered; a fresh one can.
-        tasks = {arm.task: arm.task for arm in wanted}
-        jobs = {}
         # High γ makes long episodes, and the longest jobs should not be the last.
-        for index in sorted(waiting, key=lambda index: -max(plan.populations[index].gammas)):
-            population = plan.populations[index]
-            arm = replace(population.arm, task=tasks.get(population.arm.task, population.arm.task))
-            jobs[index] = Job(
-                replace(population, arm=arm), plan.episodes, plan.eval_every, plan.starts, plan.device, plugin
-            )
-
+        waiting.sort(key=lambda index: -max(plan.populations[index].gammas))
+        jobs = {index: _job(plan, index, next(iter(wanted)).task, plugin) for index in waiting}
         board = None
         for _ in _train(jobs, lanes, folder, results):
             write_whole(folder.path / "metrics.csv", results.csv(), durable=False)
@@ -81,6 +78,13 @@ def run(
             if on_progress:
                 on_progress(results)
     return results
+
+
+def _job(plan: Plan, index: int, fresh: Task, plugin: Plugin | None) -> Job:
+    population = plan.populations[index]
+    if isinstance(fresh, GymTask) and isinstance(stored := population.arm.task, GymTask):
+        population = replace(population, arm=replace(population.arm, task=replace(stored, spec=fresh.spec)))
+    return Job(population, plan.episodes, plan.eval_every, plan.starts, plan.device, plugin)
 
 
 def _train(jobs: dict[int, Job], lanes: pools.Lanes, folder: RunFolder, results: Results) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """Tune each agent separately, as the paper did, with the same number of trials for each."""
 
+import contextlib
+import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import asdict, dataclass
@@ -8,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import optuna
+import sqlalchemy
 import tomli_w
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
@@ -117,7 +120,13 @@ class Search:
 
 
 def _storage(folder: Path) -> str:
-    return f"sqlite:///{folder / 'trials.db'}"
+    path = folder / "trials.db"
+    try:
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA quick_check")
+    except sqlite3.DatabaseError as error:
+        raise UserError(f"{path} is damaged ({error}); delete it to search afresh") from error
+    return sqlalchemy.URL.create("sqlite", database=str(path)).render_as_string()
 
 
 def tune(

@@ -14,7 +14,8 @@ AGENTS = [
     {"replay": "uniform", "auto_cost": "residual"},
     {"replay": "backward", "replay_episodes": 4, "td_lambda": 0.7},
     {"replay": "none", "activation": "rbf"},
-    {"rule": "averaged", "pessimism": 0.1},
+    {"rule": "averaged", "pessimism": 0.1, "auto_cost": "disagreement"},
+    {"rule": "guided", "pseudo_cost": 0.1, "td_lambda": 0.5},
     {"rule": "maxmin", "target_every": 2, "auto_cost": "disagreement", "memory": 30},
 ]
 
@@ -60,6 +61,7 @@ def test_a_restored_learner_goes_on_bit_for_bit(make_learner, teach, random_epis
         teach(unbroken, *episodes)
         teach(broken, *episodes)
     probes = rng.uniform(-1, 1, (30, 3))
+    assert np.isfinite(q_at(broken, probes)).all()
     np.testing.assert_array_equal(q_at(broken, probes), q_at(unbroken, probes))
 
 
@@ -92,6 +94,16 @@ def test_double_estimators_learn_from_different_transitions(make_learner, teach)
     for reward in (0.25, 0.75):
         teach(learner, ([cell(0), cell(1)], [0], [reward], True))
     assert learner.approximator.table[:, 0, 0, 0].tolist() == [0.25, 0.75]
+
+
+def test_a_guide_pays_the_costs_and_its_judge_learns_the_true_value(make_learner, teach, q_at):
+    learner = make_learner(
+        [0.75], rule="guided", guide_gamma=0.5, pseudo_cost=0.125, replay="backward", **TABLE
+    )
+    for _ in range(4):  # three steps an episode, so that each estimator gets every one
+        teach(learner, ([cell(i) for i in range(4)], [1] * 3, [0, 0, 1], True))
+    assert learner.approximator.table[0, 0, :3, 1].tolist() == [0.0625, 0.375, 1]
+    assert q_at(learner, [cell(0)])[0, 0].tolist() == [0.75**2 - 0.0625, 0.75**2]
 
 
 def test_replay_draws_what_it_says(make_learner, teach, random_episode):

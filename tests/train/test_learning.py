@@ -142,6 +142,65 @@ def test_an_unsuitable_env_is_refused(tmp_path, env, cause):
     assert not (tmp_path / "run").exists()
 
 
+ENVS = """
+import gymnasium as gym
+import numpy as np
+
+class Legacy(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.rng = np.random.RandomState(seed)
+        return 0, {}
+    def step(self, action):
+        return 0, -1.0 * action, True, False, {"is_success": True} if action else {}
+
+def lake(**options):
+    return gym.wrappers.TransformReward(gym.make("FrozenLake-v1", **options), lambda reward: 10 * reward)
+
+def runaway(q):
+    return q.max(-1) + np.inf
+
+gym.register("Legacy-v0", Legacy)
+gym.register("RichLake-v0", lake, max_episode_steps=20, kwargs={"is_slippery": False, "desc": ["SF", "FG"]})
+"""
+
+
+@pytest.fixture(scope="module")
+def envs(tmp_path):
+    (tmp_path / "envs.py").write_text(ENVS)
+    return {
+        "plugin": tmp_path / "envs.py",
+        "agent": "tabular",
+        "learning_rate": 1,
+        "episodes": 30,
+        "starts": 2,
+    }
+
+
+def test_a_plugins_env_reaches_workers_and_a_silent_failure_counts(tmp_path, envs):
+    results = run(tmp_path, env="Legacy-v0", gamma=[0.5, 0.9], population=1, workers=2, **envs)
+    assert {row["success_rate"] for row in rows(results)} == {"0.0"}
+
+
+def test_a_table_that_a_wrapper_contradicts_is_not_trusted(tmp_path, envs):
+    last = rows(run(tmp_path, env="RichLake-v0", **envs))[-1]
+    assert (last["overestimation"], float(last["return"]), float(last["max_q"])) == ("", 10, 9)
+
+
+def test_a_diverged_run_scores_the_return_of_random_play(tmp_path, envs):
+    last = rows(run(tmp_path, env="CartPole-v1", rule="runaway", **envs))[-1]
+    assert (last["diverged"], last["return_gap"]) == ("1", "")
+    assert float(last["return"]) == pytest.approx(22, abs=3)
+
+
+def test_a_folder_refuses_an_env_with_other_arguments(tmp_path, monkeypatch):
+    run(tmp_path, env="AtOnce-v0", agent="tabular", episodes=1)
+    monkeypatch.setitem(gym.spec("AtOnce-v0").kwargs, "lasts", True)
+    with pytest.raises(UserError, match="env_arguments"):
+        run(tmp_path, env="AtOnce-v0", agent="tabular", episodes=1, seeds=2)
+
+
 def test_instances_succeed_at_low_gamma_and_collapse_near_one(tmp_path):
     low, high = run(tmp_path, agent="instance", gamma=[0.8, 0.99], seeds=3, episodes=150).curves()
     assert mean(low.final("success_rate")) > 0.85 > 0.5 > mean(high.final("success_rate"))

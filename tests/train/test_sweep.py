@@ -133,6 +133,7 @@ def test_extending_keeps_what_is_done(trained, copy):
         ({"eval_every": 5}, "eval_every 10, not 5"),
         ({"episodes": 10}, "episodes 20, not 10"),
         ({"agent": "tabular", "step_length": 0.1}, "step_length 0.05, not 0.1"),
+        ({"agent": "tabular", "pseudo_cost": 0.5}, "pseudo_cost 0, not 0.5"),
         ({"env": "CartPole-v1"}, "env RobotNav-v0, not CartPole-v1"),
     ],
 )
@@ -141,6 +142,23 @@ def test_a_changed_setting_is_refused_by_name(copy, change, cause):
     with pytest.raises(UserError, match=cause):
         run(copy, **change)
     assert snapshot(copy) == before
+
+
+def test_a_request_that_came_to_nothing_can_be_taken_back(trained, copy, tmp_path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    for out, mistake in ((copy, {"episodes": 5000}), (tmp_path / "new", {"hidden": 99})):
+        with pytest.raises(KeyboardInterrupt):
+            train.run(SMALL | mistake | {"out": out}, interrupt)
+        assert metrics(run(out).path) == metrics(trained)
+
+
+def test_an_option_that_an_agent_ignores_does_not_split_it(tmp_path):
+    options = {"replay": ["backward", "uniform"], "updates": 2, "gamma": 0.9, "seeds": 1, "episodes": 1}
+    arms = run(tmp_path, agent=["sb3-dqn", "sigmoid"], **options).plan.arms
+    assert [arm.name for arm in arms] == ["sb3-dqn", "sigmoid replay=backward", "sigmoid replay=uniform"]
+    assert arms[0].settings.updates == 2
 
 
 def test_a_second_command_in_the_folder_is_refused(copy):
@@ -181,7 +199,7 @@ def test_a_full_disk_leaves_the_last_complete_state(copy, tmp_path, monkeypatch)
         ("populations/0001.npz", lambda data: b"", "0001.npz is damaged"),
         (
             "populations/0001.npz",
-            lambda data: data[:20_000] + b"x" * 9 + data[20_009:],
+            lambda data: data[:-20_009] + b"x" * 9 + data[-20_000:],
             "0001.npz is damaged",
         ),
     ],

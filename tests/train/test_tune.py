@@ -44,6 +44,15 @@ def test_trials_of_another_size_are_not_mixed_in(tmp_path, capsys):
     assert "episodes 10, not 20" in capsys.readouterr().err
 
 
+def test_a_damaged_database_is_named_in_a_folder_of_any_name(tmp_path, capsys):
+    flags = [*FLAGS, "--trials", "1", "--out", str(tmp_path / "a?b %41")]
+    assert main(flags) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["a?b %41"]
+    (tmp_path / "a?b %41" / "trials.db").write_text("not a database" * 20)
+    assert main(flags) == 2
+    assert "damaged" in capsys.readouterr().err
+
+
 def test_a_missing_extra_is_named(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     assert main(FLAGS) == 2

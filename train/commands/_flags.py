@@ -14,7 +14,7 @@ def add_flags(parser: Any, options: Iterable[Option]) -> None:
         if option.kind is bool:
             details = {"nargs": "*" if option.many else "?", "metavar": "true|false"}
         elif option.many:
-            details["nargs"] = "+"
+            details |= {"nargs": "+", "action": "extend"}
         default = "" if option.default is None else f" (default: {show(option.default).strip('()')})"
         flag = "--" + option.name.replace("_", "-")
         parser.add_argument(flag, default=argparse.SUPPRESS, help=option.help + default, **details)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
 
@@ -22,6 +22,12 @@ class Task(ABC):
     time_limit: int
     value_range: tuple[float, float] | None
     """The user's choice, if any."""
+
+    seed_bits: ClassVar[int] = 63
+
+    def options(self) -> dict[str, Any]:
+        """What the user can set, with its value."""
+        return {"time_limit": self.time_limit, "value_range": self.value_range}
 
     @abstractmethod
     def problem(self, gammas: Sequence[float]) -> Problem:

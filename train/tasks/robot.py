@@ -39,6 +39,9 @@ def features(observations: Array) -> Array:
 class RobotTask(Task):
     world: World
 
+    def options(self) -> dict[str, Any]:
+        return asdict(self.world) | super().options()
+
     def problem(self, gammas: Sequence[float]) -> Problem:
         # A crash is never more than half the arena away, which bounds what step costs can take.
         steps_to_crash = 0.5 / self.world.step_length + 2
