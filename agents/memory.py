@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from agents.arrays import Array, State, grown, kernel
+from agents.gather import rows_at
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,8 @@ class Batch:
     ) -> None:
         self.memory, self.ids, self.valid, self.active, self.grouped = memory, ids, valid, active, grouped
         self.flat = ids + memory.first_rows
-        rows = memory.rows.reshape(-1, memory.rows.shape[2]).take(self.flat, axis=0)
+        width = memory.rows.shape[2]
+        rows = rows_at(memory.rows.reshape(-1, width), self.flat.ravel()).reshape(*ids.shape, width)
         self.inputs = rows[..., : memory.n_inputs]
         self.next_inputs = rows[..., memory.n_inputs : -2]
         self.rewards = rows[..., -2]

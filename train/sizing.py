@@ -22,7 +22,7 @@ MAX_CELLS = 2**24  # a cell's number is stored as a float32
 MAX_TERMS = 256
 # Large enough to spread Python's overhead, small enough to stay in cache and to spread over cores.
 _USUAL_SIZE = {"instance": 12, "sb3": 1}
-_OTHER_SIZE = 48
+_OTHER_SIZE = 96
 
 
 def run_bytes(arm: Arm, episodes: int, starts: int, plugin: Plugin | None) -> float:

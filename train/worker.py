@@ -19,7 +19,7 @@ from train.job import Job
 from train.loop import make_trainer
 
 SHORTEST_SLICE, LONGEST_SLICE = 1.5, 30.0  # seconds; the longest is what a kill can lose
-BYTES_PER_SLICE_SECOND = 4e6  # large archives are saved less often, to keep saving a small share
+BYTES_PER_SLICE_SECOND = 2e6  # large archives are saved less often, to keep saving a small share
 
 
 class Training:

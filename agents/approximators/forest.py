@@ -188,10 +188,11 @@ def _offer(
                 changed[n_changed] = entry
                 n_changed += not stale[entry]
                 stale[entry] = True
-            widest = np.float32(0)
-            for slot in range(size[run, node]):
-                widest = max(widest, radii[run, members[run, node, slot], kind])
-            reach[run, node, kind] = widest
+            if count or reach[run, node, kind] == np.inf:
+                widest = np.float32(0)
+                for slot in range(size[run, node]):
+                    widest = max(widest, radii[run, members[run, node, slot], kind])
+                reach[run, node, kind] = widest
         for place in range(queued - 1, -1, -1):
             first = child[run, visited[place]]
             if first:

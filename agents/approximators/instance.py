@@ -1,59 +1,16 @@
 """Instance-based learning: keep every transition with its latest target, and fit the nearest locally."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from agents.approximators.base import Approximator
 from agents.approximators.forest import Forest, split_keys
 from agents.approximators.local_fit import local_weights
-from agents.arrays import CACHE_LINE, Array, State, grown, kernel
+from agents.arrays import Array, State, grown
+from agents.gather import weighted_sums
 from agents.memory import Batch, Memory, owners
 
 FITS_AT_ONCE = 1 << 16
 FAR = 2.0  # pessimism stops growing at this distance, about the width of the inputs
-LOOK_AHEAD = 3
-
-
-def _define_prefetch(_context: Any, address: Any) -> Any:
-    """Ask the processor to start loading an address. It never faults."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        flag, pointer = ir.IntType(32), builder.inttoptr(arguments[0], cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # to read, and keep, data
-
-    return types.void(address), generate
-
-
-_prefetch: Any = intrinsic(_define_prefetch)
-
-
-@kernel
-def _next_values(values: Array, keys: Array, weights: Array, picks: Array, needed: Array, out: Array) -> None:
-    runs, size = picks.shape
-    _, _, kinds, k = keys.shape
-    for run in range(runs):
-        for place in range(size):
-            # Each list is far from the last in memory; without this, waiting for it is 3/4 of the time.
-            coming = run * keys.shape[1] + picks[run, min(place + LOOK_AHEAD, size - 1)]
-            for offset in range(0, keys.strides[1], CACHE_LINE):
-                _prefetch(keys.ctypes.data + np.uint64(coming * keys.strides[1] + offset))
-            for offset in range(0, weights.strides[1], CACHE_LINE):
-                _prefetch(weights.ctypes.data + np.uint64(coming * weights.strides[1] + offset))
-            if needed[run, place]:
-                pick = np.uint64(picks[run, place])
-                for kind in range(kinds):
-                    total = np.float32(0)
-                    for n in range(k):
-                        neighbour: Any = np.int32(keys[run, pick, kind, n])  # -1 is no one, and has no weight
-                        total += weights[run, pick, kind, n] * values[run, np.uint64(max(neighbour, 0))]
-                    out[kind, run, place] = total
 
 
 class Instances(Approximator):
@@ -112,7 +69,7 @@ class Instances(Approximator):
             self._renew(self._watch_next_states())
         q = np.zeros((self.kinds, *batch.ids.shape), np.float32)
         needed = batch.valid & (batch.continues > 0)
-        _next_values(self.values, self.forest.keys, self.weights, batch.ids, needed, q)
+        weighted_sums(self.values, self.forest.keys, self.weights, batch.ids, needed, q)
         if self.settings.pessimism:
             runs = np.arange(len(needed))[:, None]
             q -= self._penalty(

@@ -25,11 +25,14 @@ RANGES = {"sigmoid": (0.0, 1.0), "sine": (-1.0, 1.0), "rbf": (0.0, 1.0), "linear
 
 
 def _product(weights: Tensor, x: Tensor) -> Tensor:
+    """weights @ x, in whichever of its equal forms is fastest for these shapes."""
     networks, units, inputs = weights.shape
-    if (groups := x.shape[0]) < networks:
-        return torch.bmm(weights.view(groups, -1, inputs), x).view(networks, units, -1)
+    groups, _, size = x.shape
+    if groups < networks:
+        shared = weights.view(groups, -1, inputs)
+        return (torch.bmm(x.mT, shared.mT) if size == 1 else torch.bmm(shared, x)).view(networks, units, -1)
     if units == 1 and weights.requires_grad:
-        return (weights.mT * x).sum(1, keepdim=True)  # faster than bmm through backward
+        return (weights.mT * x).sum(1, keepdim=True)
     return torch.bmm(weights, x)
 
 
