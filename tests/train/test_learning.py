@@ -127,6 +127,13 @@ def test_frozen_lake_is_learned_to_its_optimal_start_value(tmp_path):
     assert abs(last["overestimation"]) < 0.02
 
 
+def test_an_averager_passes_cartpoles_threshold(tmp_path):
+    options = {"neighbours": 16, "bandwidth": 1.5, "epsilon": 0.3, "explore_episodes": 50}
+    options |= {"gamma": 0.99, "seeds": 2, "episodes": 150, "eval_every": 150, "starts": 5}
+    (curve,) = run(tmp_path, env="CartPole-v1", agent="averager", **options).curves()
+    assert mean(curve.final("return")) > gym.spec("CartPole-v1").reward_threshold
+
+
 @pytest.mark.parametrize(
     ("env", "cause"),
     [
@@ -167,10 +174,11 @@ gym.register("RichLake-v0", lake, max_episode_steps=20, kwargs={"is_slippery": F
 
 
 @pytest.fixture(scope="module")
-def envs(tmp_path):
-    (tmp_path / "envs.py").write_text(ENVS)
+def envs(tmp_path_factory):
+    plugin = tmp_path_factory.mktemp("plugin") / "envs.py"
+    plugin.write_text(ENVS)
     return {
-        "plugin": tmp_path / "envs.py",
+        "plugin": plugin,
         "agent": "tabular",
         "learning_rate": 1,
         "episodes": 30,
