@@ -55,9 +55,11 @@ def _leaf_distances(leaves: Array, run: int, node: int, points: Array, row: int,
 
 @kernel
 def _admit(keys: Array, row: int, key: int) -> None:
-    """Put a key in its place in a sorted list, dropping the last. There is no branch to mispredict."""
-    for place in range(keys.shape[1]):
-        keys[row, place], key = min(keys[row, place], key), max(keys[row, place], key)
+    """Put a key in its place in a sorted list, dropping the last. Without branches, the loop vectorises."""
+    for place in range(keys.shape[1] - 1, 0, -1):
+        here, before = np.uint64(place), np.uint64(place - 1)
+        keys[row, here] = min(keys[row, here], max(keys[row, before], key))
+    keys[row, 0] = min(keys[row, 0], key)
 
 
 @kernel

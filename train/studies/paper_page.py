@@ -134,8 +134,9 @@ def _ridge(main: Sequence[Curve], others: Sequence[Curve]) -> Section:
     text = (
         "The local fit needs a ridge, a penalty on its slopes, and the paper gives none. With a small one the "
         "fit extrapolates, and can return more than any of its neighbours holds. A large one flattens it into "
-        "a weighted mean, which cannot. The ridge is therefore not tuned, and the figure shows how much of the "
-        "result at high γ depends on it."
+        "a weighted mean, which cannot. Tuning it would find that cure, so it is fixed. We chose its value "
+        "knowing, from the tuning seeds, that the fit then extrapolates enough to collapse. The figure shows "
+        "how much of the result at high γ depends on that choice."
     )
     caption = (
         f"Means {FINAL}, with 95% intervals, of {len(others[0].seeds)} seeds. The ridge of "
