@@ -26,15 +26,17 @@ def _dqn_updates_a_second() -> float:
 
 
 def rows() -> Iterator[Row]:
-    for runs, gammas, target in ((96, GAMMAS, 75), (1, [0.8], 3)):
+    for work, runs, target in (
+        ("96 runs in one population", {"gamma": GAMMAS, "seeds": 8, "population": 96}, 75),
+        ("96 runs, split in two by default", {"gamma": GAMMAS, "seeds": 8}, 40),
+        ("one run", {}, 3),
+    ):
         # Each side's best of two turns.
-        turns = [
-            (timed(**SIZES, gamma=gammas, seeds=runs // len(gammas)), _dqn_updates_a_second()) for _ in "12"
-        ]
+        turns = [(timed(**SIZES, **runs), _dqn_updates_a_second()) for _ in "12"]
         ours, peer = min(turn[0] for turn in turns), max(turn[1] for turn in turns)
         rate, share = ours.updates / ours.seconds, ours.updates / ours.env_steps
         shown = f"{rate:,.0f} updates/s ({share:.1f} an env step)", f"SB3's DQN, {peer:,.0f} updates/s"
-        yield faster(f"Network training loop, {runs} run{'s' * (runs > 1)}", *shown, rate / peer, target)
+        yield faster(f"Network training loop, {work}", *shown, rate / peer, target)
 
     sweep = SIZES | {"seeds": 24, "episodes": 100}
     plain = min(timed(**sweep).seconds for _ in "12")

@@ -12,7 +12,7 @@ from train.errors import UserError
 
 if TYPE_CHECKING:
     from train.config import Config
-    from train.plan import Arm, Plan
+    from train.plan import Arm, Plan, Population
     from train.plugins import Plugin
 
 GIGABYTE = 2**30
@@ -54,8 +54,17 @@ def run_bytes(arm: Arm, episodes: int, starts: int, plugin: Plugin | None) -> fl
     return steps * per_step + fixed + evaluation + 200 * episodes
 
 
+def _usual_size(arm: Arm) -> int:
+    return _USUAL_SIZE.get(arm.settings.approximator, _OTHER_SIZE)
+
+
+def workload(population: Population) -> tuple[float, float]:
+    """Orders jobs, so that the longest is not the last. Usual sizes take about as long, and high γ longer."""
+    return len(population.seeds) / _usual_size(population.arm), max(population.gammas)
+
+
 def population_size(arm: Arm, config: Config, plugin: Plugin | None) -> int:
-    usual = _USUAL_SIZE.get(arm.settings.approximator, _OTHER_SIZE)
+    usual = _usual_size(arm)
     fitting = int(POPULATION_BYTES // run_bytes(arm, config.episodes, config.starts, plugin))
     return 1 if usual == 1 else max(1, min(config.population or usual, fitting))
 

@@ -64,8 +64,7 @@ def run(
         folder.save_plan(plan)
         write_whole(folder.path / "resolved.toml", _resolved(config, list(wanted)))
 
-        # High γ makes long episodes, and the longest jobs should not be the last.
-        waiting.sort(key=lambda index: -max(plan.populations[index].gammas))
+        waiting.sort(key=lambda index: sizing.workload(plan.populations[index]), reverse=True)
         jobs = {index: _job(plan, index, next(iter(wanted)).task, plugin) for index in waiting}
         board = None
         for _ in _train(jobs, lanes, folder, results):

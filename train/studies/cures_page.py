@@ -133,7 +133,7 @@ def build(results: Results, command: str, _lanes: pools.Lanes) -> Page:
     place = {row["name"]: index for index, row in enumerate(ranked)}
     curves.sort(key=lambda curve: place[curve.arm.name])
     outcome = _ranking_table(ranked)
-    gammas = " and ".join(map(show, sorted({curve.gamma for curve in curves} - {1})))
+    gammas = ", ".join(map(show, sorted({curve.gamma for curve in curves} - {1})))
     opening: list[Block] = [
         "Thrun and Schwartz (1993) end with five untested cures for overestimation. These runs test them, later "
         f"ones and our own against the exact Q*, at γ = {gammas}. Each cure is a change to a plain agent, and "

@@ -34,7 +34,7 @@ def _paper(quick: bool) -> Sweeps:
     others = {
         "agent": "instance",
         "ridge": [float(f"{ridge * factor:.3g}") for factor in (0.1, 10, 100)],
-        "gamma": (0.9, 0.98),
+        "gamma": (0.98,) if quick else (0.9, 0.98),
         "seeds": 2 if quick else 4,
         "tensorboard": False,
     }
