@@ -21,9 +21,9 @@ from train.results import Curve, Results, mean
 from train.value_picture import value_picture
 
 # TensorBoard sorts its sections by name and opens the first two.
-HEADLINE, AGAINST_GAMMA, OTHERS, LEARNING, MAPS, SEEDS = (
-    *("1_curves", "2_against_gamma", "3_more_measures", "4_training", "5_value_maps", "6_single_seeds"),
-)
+HEADLINE, OTHERS, LEARNING = "1_curves", "4_more_measures", "5_training"
+MAPS, SEEDS = "6_value_maps", "7_single_seeds"
+AGAINST_GAMMA = {"2_against_gamma": Curve.final, "3_against_gamma_over_all_episodes": Curve.overall}
 
 
 def _checksum(data: bytes) -> bytes:
@@ -140,7 +140,7 @@ class Board:
         return []
 
     def _finish(self, curve: Curve) -> None:
-        """Once an arm's last curve is whole, draw the arm against γ: the paper's Figure 3."""
+        """Once an arm's last curve is whole, draw the arm against γ: as it ends, and as in Figure 3."""
         del self.written[curve.arm, curve.gamma]
         self.finished.setdefault(curve.arm, []).append(curve)
         if any(arm == curve.arm for arm, _ in self.written):
@@ -148,13 +148,15 @@ class Board:
         # Steps are whole numbers, so γ is scaled until every value in the folder is one.
         gammas = {gamma for _, gamma in self.results.groups}
         scale = next((10**p for p in range(2, 16) if all(round(g, p) == g for g in gammas)), 10**16)
-        tags = [f"{AGAINST_GAMMA}/gamma_x{scale}/{name}" for name in self.headline]
-        events = [
-            _scalars(
-                round(each.gamma * scale), tags, [float(mean(each.overall(name))) for name in self.headline]
-            )
-            for each in sorted(self.finished.pop(curve.arm), key=lambda each: each.gamma)
-        ]
+        summaries = {
+            f"{section}/gamma_x{scale}/{name}": (summary, name)
+            for section, summary in AGAINST_GAMMA.items()
+            for name in self.headline
+        }
+        events = []
+        for each in sorted(self.finished.pop(curve.arm), key=lambda each: each.gamma):
+            values = [float(mean(summary(each, name))) for summary, name in summaries.values()]
+            events.append(_scalars(round(each.gamma * scale), summaries, values))
         self._append(curve.arm, None, events)
 
 

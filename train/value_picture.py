@@ -7,13 +7,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from agents.arrays import Array
 
-PANEL, MARGIN, TOP, BAR = 100, 6, 40, 8
+PANEL, MARGIN, TOP, BAR = 96, 10, 40, 8
 BLANK = (90, 90, 90)
 _BLUE_WHITE_RED = np.array([[33, 70, 150], [125, 175, 215], [247, 247, 247], [240, 150, 115], [165, 20, 40]])
 
 
 def blue_white_red(shares: Array) -> Image.Image:
-    """Shares from -1 to 1 as blue_white_red."""
+    """Shares from -1 to 1 as colours. What is not finite is blank."""
     stops = np.linspace(-1, 1, len(_BLUE_WHITE_RED))
     rgb = np.stack([np.interp(shares, stops, channel) for channel in _BLUE_WHITE_RED.T], axis=-1)
     return Image.fromarray(np.where(np.isfinite(shares)[..., None], rgb, BLANK).astype(np.uint8))
@@ -24,7 +24,7 @@ def value_picture(learned: Array, optimal: Array, title: str) -> tuple[bytes, tu
     image = Image.new("RGB", (3 * PANEL + 4 * MARGIN, TOP + PANEL + BAR + 24), "white")
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(12)
     draw.text((MARGIN, 6), title, "black", font)
-    panels = {"learned max Q": learned, "V*": optimal, "learned - V*": learned - optimal}
+    panels = {"learned max Q": learned, "optimal value": optimal, "difference": learned - optimal}
     for place, (name, values) in enumerate(panels.items()):
         left, bar = MARGIN + place * (PANEL + MARGIN), TOP + PANEL + 5
         limit = max(1.0, float(np.abs(values[np.isfinite(values)]).max(initial=0)))

@@ -256,12 +256,19 @@ def test_tensorboard_shows_the_means_and_the_seeds_of_the_record(trained):
         for tag, expected in zip([mean, *seeds], [values.mean(0), *values], strict=True):
             assert [point.step for point in board.Scalars(tag)] == [10, 20]
             assert [point.value for point in board.Scalars(tag)] == pytest.approx(expected, abs=1e-6)
-    assert {f"4_training/{name}" for name in record.TRAINING} <= set(board.Tags()["scalars"])
-    assert board.Images("5_value_maps/values")[0].encoded_image_string.startswith(b"\x89PNG")
+    assert {f"5_training/{name}" for name in record.TRAINING} <= set(board.Tags()["scalars"])
+    assert board.Images("6_value_maps/values")[0].encoded_image_string.startswith(b"\x89PNG")
 
-    summary = events(trained / "tensorboard" / "sigmoid").Scalars("2_against_gamma/gamma_x100/success_rate")
-    assert [point.step for point in summary] == [80, 90]
-    assert summary[1].value == pytest.approx(np.mean([float(row["success_rate"]) for row in own]))
+
+@pytest.mark.parametrize(
+    ("section", "after"), [("2_against_gamma", 20), ("3_against_gamma_over_all_episodes", 0)]
+)
+def test_tensorboard_shows_the_end_and_the_whole_of_training_against_gamma(tmp_path, section, after):
+    run(tmp_path, agent="tabular", gamma=[0.8, 0.9], episodes=70)
+    points = events(tmp_path / "tensorboard" / "tabular").Scalars(f"{section}/gamma_x100/return_gap")
+    assert [point.step for point in points] == [80, 90]
+    own = [row for row in rows(tmp_path) if row["gamma"] == "0.9" and int(row["episode"]) > after]
+    assert points[1].value == pytest.approx(np.mean([float(row["return_gap"]) for row in own]))
 
 
 def test_hparams_are_filled_for_mixed_agents(trained):
