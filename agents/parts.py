@@ -4,6 +4,8 @@ import pkgutil
 from dataclasses import dataclass, fields
 from typing import Any, Self, cast
 
+import numpy as np
+
 from agents.approximators import APPROXIMATORS, Approximator
 from agents.rules import RULES, Rule
 from agents.settings import BUILT_IN, EVERY, Settings
@@ -31,7 +33,8 @@ def _refuse_mismatches(settings: Settings, rule: Rule, rows: int) -> None:
             raise ValueError(f"{name} is no option for the {kind} approximator")
     separate = rule.reads == "estimators"
     problems = {
-        f"rule {settings.rule} needs a network": not separate and kind != "network",
+        f"rule {settings.rule} needs a network, such as sigmoid, not {kind}": not separate
+        and kind != "network",
         f"rule {settings.rule} needs at least 2 estimators": rule.estimators > 1 and rows < 2,
         f"rule {settings.rule} takes one estimator": rule.reads == "pair" and rows > 1,
         "auto_cost disagreement needs at least 2 estimators": settings.auto_cost == "disagreement"
@@ -70,6 +73,18 @@ class Parts:
             return cls(source, rule, 1, rows, settings.target_every or 1)
         copies = int(rule.reads == "pair" or settings.target_every > 0)
         return cls(source, rule, rows, copies, settings.target_every or 1)
+
+    def check_rule(self, name: str, actions: int) -> None:
+        """A wrong shape from a user's rule could broadcast, and mix the runs of a population unnoticed."""
+        q = np.linspace(0, 1, self.estimators * 21 * actions, dtype=np.float32).reshape(-1, 3, 7, actions)
+        try:
+            shape = np.shape(self.rule.value(q))
+        except Exception as error:
+            raise ValueError(f"rule {name} failed on values of shape {q.shape}: {error!r}") from error
+        if shape not in (q.shape[:-1], (1, *q.shape[1:-1])):
+            raise ValueError(
+                f"rule {name} must drop the last axis, the actions: from shape {q.shape} it gave {shape}"
+            )
 
     def approximator(self) -> type[Approximator]:
         found = pkgutil.resolve_name(self.source) if isinstance(self.source, str) else self.source

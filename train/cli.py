@@ -44,7 +44,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     if extra and extra[0].startswith("--"):
         raise unknown("option", extra[0].partition("=")[0], command._option_string_actions)
     if extra:
-        raise UserError(f"unexpected argument {extra[0]!r}")
+        flags = (
+            flag for flag, word in zip(argv, argv[2:], strict=False) if word == extra[0] and flag[:2] == "--"
+        )
+        hint = next((f": {flag} takes one value" for flag in flags), "")
+        raise UserError(f"unexpected argument {extra[0]!r}{hint}")
     return args
 
 

@@ -31,6 +31,7 @@ _NEEDS = {
     "omega": ("rule", "mellowmax"),
     "guide_gamma": ("rule", "guided"),
 }
+_ADVICE = "It can take more agents, γ, seeds or episodes; for other changes choose another --out."
 
 
 class Run(NamedTuple):
@@ -148,12 +149,14 @@ def _arms(config: Config, module: object) -> Iterator[tuple[Arm, tuple[float, ..
             preset = Settings(**config.presets[agent])
             asked = replace(preset, **{key: value for key, value in chosen.items() if key in AGENT})
             _check_names(asked, module)
-            Parts.of(asked, module)
+            parts = Parts.of(asked, module)
             chosen = {key: chosen[key] for key in sorted(chosen) if key in TASK or is_read(key, asked)}
             used |= chosen.keys()
             swept = [f"{key}={show(value)}" for key, value in chosen.items() if len(options[key]) > 1]
             settings = replace(preset, **{key: value for key, value in chosen.items() if key in AGENT})
             shape = tuple((key, value) for key, value in chosen.items() if key in TASK)
+            if settings.rule not in RULES:
+                parts.check_rule(settings.rule, task(shape).problem([0.5]).actions)
             yield (
                 Arm(agent, " ".join([title, *swept]).strip(), settings, task(shape)),
                 table.get("gamma", config.gamma),
@@ -180,8 +183,7 @@ def requested(config: Config, plugin: Plugin | None) -> dict[Arm, list[tuple[flo
 def _refuse_changes(config: Config, old: Plan, new: Plan, arms: list[Arm]) -> None:
     def refuse(name: str, was: Any, now: Any) -> UserError:
         return UserError(
-            f"the folder was run with {name} {show(was) or 'none'}, not {show(now) or 'none'}.\n"
-            "It can take more agents, γ, seeds or episodes; for other changes choose another --out."
+            f"the folder was run with {name} {show(was) or 'none'}, not {show(now) or 'none'}.\n{_ADVICE}"
         )
 
     for name in ("env", "eval_every", "starts", "device", "plugin"):
@@ -192,7 +194,7 @@ def _refuse_changes(config: Config, old: Plan, new: Plan, arms: list[Arm]) -> No
     for arm in arms:
         siblings = {other.variant: other for other in old.arms if other.agent == arm.agent}
         if siblings and arm.variant not in siblings:
-            raise refuse(f"{arm.agent}'s variants", ", ".join(siblings), arm.variant)
+            raise UserError(f"{arm.name} is not among the variants that the folder was run with.\n{_ADVICE}")
         # A new agent brings its own preset, but the task and the sweep's options are everyone's.
         other = siblings.get(arm.variant) or next(
             (o for o in old.arms if o.variant == arm.variant), old.arms[0]

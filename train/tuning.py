@@ -156,12 +156,14 @@ def tune(
 
 def _write_best(folder: Path) -> Path:
     storage = _storage(folder)
-    parts = ["# Written by `robot-nav tune`. Use it with `robot-nav train --config`.\n"]
+    parts = {}
     for agent in sorted(optuna.get_all_study_names(storage), key=list(PRESETS).index):
         study = optuna.load_study(study_name=agent, storage=storage)
         if study.trials:
             seeds, table = study.user_attrs["seeds"], {"agents": {agent: study.best_params}}
             note = f"# Best of {len(study.trials)} trials on {seeds} seeds: score {study.best_value:.3f}.\n"
-            parts.append(note + tomli_w.dumps(table))
-    write_whole(folder / "tuned.toml", "\n".join(parts).encode())
+            parts[agent] = note + tomli_w.dumps(table)
+    head = "# Written by `robot-nav tune`. Use it with `robot-nav train --config`.\n"
+    head += tomli_w.dumps({"agent": list(parts)})
+    write_whole(folder / "tuned.toml", "\n".join([head, *parts.values()]).encode())
     return folder / "tuned.toml"

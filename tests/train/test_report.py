@@ -181,6 +181,32 @@ def test_values_that_blow_up_leave_the_small_ones_readable(largest: float) -> No
     assert 0 < zero < one - 0.05 < top < 1
 
 
+def test_another_tasks_ordinary_values_keep_a_linear_axis(tmp_path: Path) -> None:
+    report(trained(tmp_path, env="CartPole-v1", gamma=[0.9, 0.99], agent="sigmoid"))
+    assert max(abs(float(row["return_gap_mean"])) for row in rows_of(tmp_path / "report/summary.csv")) > 10
+    for name in ("gamma-1", "learning-1"):
+        assert {"return", "return gap"} <= set(texts_of((tmp_path / f"report/{name}.svg").read_bytes()))
+
+
+def test_any_folder_with_variants_is_ranked_and_cost_counts_estimators(tmp_path: Path) -> None:
+    plugin = tmp_path / "mine.py"
+    plugin.write_text("def least(q):\n    return q.min(-1)\n")
+    variants = {
+        "plain": {},
+        "target": {"target_every": 1},
+        "maxmin": {"rule": "maxmin"},
+        "own": {"rule": "least"},
+    }
+    sizes = {"updates": 2, "batch_size": 4, "hidden": 3}
+    report(trained(tmp_path, agent="sigmoid", variants=variants, plugin=plugin, **sizes))
+    costs = {row["variant"]: row["cost_mean"] for row in rows_of(tmp_path / "report/ranking.csv")}
+    assert costs.pop("own") == ""
+    plain = 4 * 2 * (4 * 5) * 2 * (3 * 7) / 1e6  # episodes × updates × transitions × uses × weights
+    assert {name: float(cost) for name, cost in costs.items()} == pytest.approx(
+        {"plain": plain, "target": plain, "maxmin": 3 * plain}
+    )
+
+
 def test_numbers_are_short() -> None:
     values = (-0.001, 12.34, 999.9, -3e12, np.nan)
     assert [number(value) for value in values] == ["0.00", "12.3", "1.0e3", "−3.0e12", "–"]

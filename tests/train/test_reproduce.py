@@ -11,7 +11,7 @@ from agents.rules import RULES
 from train.cli import main
 from train.options import AGENT
 from train.plan import requested
-from train.studies import cures_page, sweeps
+from train.studies import sweeps
 
 REAL = dict(sweeps.SWEEPS)
 TINY = {"episodes": 2, "eval_every": 1, "starts": 2, "tensorboard": False, "gamma": (0.5, 0.98)}
@@ -80,7 +80,7 @@ def test_the_cures_cover_every_rule_and_option() -> None:
 def test_the_paper_page_has_every_figure_and_verdict(paper: Path) -> None:
     figures = {path.stem for path in (paper / "report").glob("*.svg")}
     assert figures == {
-        *("figure-1", "figure-2ab", "figure-2c", "figure-3", "return-gap", "ridge", "chain"),
+        *("figure-1", "figure-2ab", "figure-2c", "figure-3", "return-gap", "blow-up", "ridge", "chain"),
         *("gamma-range", "error-shape", "added-by-max", "losses", "loss-bound"),
     }
     assert not [name for name in figures if "…" in (paper / f"report/{name}.svg").read_text("utf-8")]
@@ -143,17 +143,6 @@ def test_the_full_cures_continue_the_quick_ones_and_are_ranked(tmp_path: Path) -
     assert success == sorted(success, reverse=True)
     by_error = sorted(ranking, key=lambda row: float(row["error_mean"]))
     assert [row["error_rank"] for row in by_error] == ["1", "2", "3"]
-
-
-def test_cost_counts_estimators_and_not_frozen_copies_that_stand_in(tmp_path: Path) -> None:
-    variants = {"plain": {}, "target": {"target_every": 1}, "maxmin": {"rule": "maxmin"}}
-    sizes = {"replay": "uniform", "updates": 2, "batch_size": 4, "hidden": 3, "depth": 1}
-    agent = {"agent": "own", "agents": {"own": sizes}, "variants": variants}
-    results = train.run(TINY | agent | {"gamma": 0.9, "seeds": 1, "out": tmp_path, "workers": 1})
-    plain = 2 * 2 * (4 * 5) * 2 * (3 * 7) / 1e6  # episodes × updates × transitions × uses × weights
-    assert [cures_page.cost(curve)[0] for curve in results.curves()] == pytest.approx(
-        [plain, plain, 3 * plain]
-    )
 
 
 def test_shorter_steps_are_measured_as_longer_paths(tmp_path: Path) -> None:

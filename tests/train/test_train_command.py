@@ -38,6 +38,7 @@ def test_it_ends_with_a_table_and_the_tensorboard_command(capsys, tmp_path):
         ("--gamma nan", "nan"),
         ("--gamma 0,9", "with a point"),
         ("--seeds 0", "seeds must be a whole number from 1"),
+        ("--seeds 0 1 2", "--seeds takes one value"),
         ("--seeds 2.5", "whole number"),
         ("--agent sigmod", "Did you mean 'sigmoid'"),
         ("--episode 3", "Did you mean '--episodes'"),
@@ -68,6 +69,14 @@ def test_bad_input_gets_a_short_message_and_makes_no_folder(capsys, tmp_path, fl
     assert cause in message
     assert len(message.splitlines()) <= 2
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+@pytest.mark.parametrize("value", ["q.max()", "q.max(axis=1)", "q", "q.max(-1)[0]", "q.best"])
+def test_a_plugged_in_rule_of_the_wrong_shape_is_refused(capsys, tmp_path, value):
+    (tmp_path / "mine.py").write_text(f"def mine(q):\n    return {value}\n")
+    assert main(["train", "--plugin", "mine.py", "--rule", "mine"]) == 2
+    assert "rule mine" in capsys.readouterr().err
+    assert not (tmp_path / "runs").exists()
 
 
 def test_a_missing_extra_is_named(capsys, monkeypatch):

@@ -26,7 +26,6 @@ def test_a_resumed_search_equals_an_unbroken_one_and_its_best_can_be_trained(tmp
 
     best = tomllib.loads((tmp_path / "whole" / "tuned.toml").read_text())
     sweep = {
-        "agent": "averager",
         "gamma": tuning.GAMMAS,
         "seed": 1000,
         "seeds": 1,

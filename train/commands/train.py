@@ -11,7 +11,9 @@ from train.options import AGENT, OPTIONS, PLACE, SWEEP, TASK
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "robot-nav train [--agent NAME ...] [--gamma γ ...] [--seeds N] [--out FOLDER] [options]"
     parser.epilog = f"Agents: {', '.join(PRESETS)}."
-    parser.add_argument("--config", metavar="FILE", help="a TOML file of these options; flags outrank it")
+    parser.add_argument(
+        "--config", metavar="FILE", help="a TOML file of these options; flags outrank all but its variants"
+    )
     add_flags(parser.add_argument_group("the sweep"), (SWEEP | PLACE).values())
     add_flags(parser.add_argument_group("the task (several values are swept)"), TASK.values())
     add_flags(

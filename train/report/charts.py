@@ -47,9 +47,11 @@ def _series(rows: list[Row], key: str) -> tuple[dict[Any, dict[str, Any]], dict[
     return styles, {name: Line2D([], [], **style) for name, style in zip(names, styles.values(), strict=True)}
 
 
-def _fit_axis(axes: Axes, rows: list[Row], name: str, which: str, linear_within: float = 1.0) -> None:
+def _fit_axis(axes: Axes, rows: list[Row], name: str, which: str, linear_within: float) -> None:
     values = (row[key] for row in rows for key in _ESTIMATE)
     share = rows[0]["measure"] == "success_rate"
+    if rows[0]["measure"] == "return":  # real rewards, which cannot blow up
+        linear_within = math.inf
     logarithmic = canvas.value_axis(axes, values, which, share, linear_within)
     getattr(axes, f"set_{which}label")(f"{name} (log scale)" if logarithmic else name)
 
@@ -157,7 +159,7 @@ def _in_order(values: Iterable[Any]) -> list[Any]:
     return sorted(values, key=lambda value: (isinstance(value, str), value))
 
 
-def dots(rows: list[Row]) -> Canvas:
+def dots(rows: list[Row], linear_within: float = 1.0) -> Canvas:
     """A line of the chart for each `name`, a panel for each measure, and a mark for each γ."""
     places = {name: place for place, name in enumerate(dict.fromkeys(row["name"] for row in rows))}
     styles, legend = _series(rows, "gamma")
@@ -175,7 +177,7 @@ def dots(rows: list[Row]) -> Canvas:
             axes.hlines(ys, low, high, color=styles[gamma]["color"], linewidth=1)
         for place in range(0, len(places), 2):
             axes.axhspan(place - 0.5, place + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
-        _fit_axis(axes, part, label(measure), "x")
+        _fit_axis(axes, part, label(measure), "x", linear_within)
         axes.set_ylim(len(places) - 0.5, -0.5)
         axes.set_yticks([])
     panels[0].set_yticks(range(len(places)), names)

@@ -16,8 +16,7 @@ from train.options import show
 from train.report import canvas, charts
 from train.report.errors import POSES, Errors
 from train.report.page import Block, Figure, Row, Section, Table, number, with_interval
-from train.report.summaries import estimate, identity, random_levels
-from train.report.sweep_page import diverged_of
+from train.report.summaries import diverged_of, estimate, identity, random_levels
 
 LEARNS_BY = 0.05
 """Success above the random policy's that counts as learning."""

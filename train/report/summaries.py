@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from robot_nav import World
 from train.intervals import bootstrap
 from train.report.page import Row
-from train.results import Curve
+from train.results import FINAL_EPISODES, Curve
 from train.tasks.robot import RobotTask
 
+FINAL = f"over the last {FINAL_EPISODES} episodes"
 MOST_POINTS = 150
 RANDOM_EPISODES = 20_000
 
@@ -32,6 +33,17 @@ def identity(curve: Curve) -> Row:
         "runs": len(curve.seeds),
         "diverged": curve.diverged,
     }
+
+
+def diverged_of(row: Row) -> str:
+    return f"{row['diverged']}\u00a0of\u00a0{row['runs']}"
+
+
+def value_unit(curves: Iterable[Curve]) -> float:
+    """The power of ten nearest to the largest value that the task allows, and at least 1."""
+    problems = [curve.arm.task.problem([curve.gamma]) for curve in curves]
+    largest = max(1.0, *(max(-problem.value_low[0], problem.value_high[0]) for problem in problems))
+    return float(10 ** round(math.log10(largest)))
 
 
 def final_rows(curves: Iterable[Curve], measures: Sequence[str]) -> list[Row]:

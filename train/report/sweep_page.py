@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from train.folder import RunFolder
 from train.intervals import RESAMPLES
 from train.options import OPTIONS, ROBOT, show
-from train.report import charts, summaries
+from train.report import charts, ranking, summaries
 from train.report.canvas import COLOURS
 from train.report.page import Block, Command, Figure, Notice, Page, Row, Section, Table, with_interval
+from train.report.summaries import FINAL, diverged_of
 from train.results import FINAL_EPISODES, Curve, Results
 
 T = TypeVar("T")
 
 FEW_SEEDS = 5
-FINAL = f"over the last {FINAL_EPISODES} episodes"
 _HEADLINES = ("return", "success_rate", "overestimation", "return_gap")
 _ARMS_A_FIGURE = 4  # what fits a printed page
 _MEANINGS = {
@@ -44,12 +45,19 @@ def build(results: Results, more: Sequence[Section] = (), notices: Sequence[Noti
         measures = summaries.known_measures(curves, _HEADLINES)
         sections = [
             Section("Summary", [summary_table(results, curves)]),
+            Section("Ranking", _ranking(results, curves)),
             Section("By what varied", [*by_gamma(curves, measures), *_by_option(curves, measures)]),
             Section("Learning curves", list(_learning_curves(curves, measures))),
         ]
     command = "robot-nav train --config DIR/resolved.toml --out FOLDER"
     sections = [*(section for section in sections if section.blocks), *more, method(results, command)]
     return Page(f"Training report: {results.path.resolve().name}", opening, sections)
+
+
+def _ranking(results: Results, curves: Sequence[Curve]) -> list[Block]:
+    if results.plan.env != ROBOT or not results.finished or len({c.arm.variant for c in curves}) < 2:
+        return []
+    return [ranking.table_of(ranking.rows_of(curves)), ranking.COST]
 
 
 def data_notices(results: Results) -> Iterator[Notice]:
@@ -89,10 +97,6 @@ def summary_table(results: Results, curves: Sequence[Curve]) -> Table:
     return Table("summary", "Every agent and γ", caption, rows, header, cells)
 
 
-def diverged_of(row: Row) -> str:
-    return f"{row['diverged']}\u00a0of\u00a0{row['runs']}"
-
-
 def _chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
@@ -110,15 +114,22 @@ def _columns(measures: Sequence[str]) -> int:
 def by_gamma(curves: Sequence[Curve], measures: Sequence[str]) -> Iterator[Figure]:
     """Lines against γ, or with a single γ the arms side by side."""
     rows = summaries.final_rows(curves, measures)
-    caption = f"Means {FINAL}, with 95% intervals."
+    caption, unit = f"Means {FINAL}, with 95% intervals.", summaries.value_unit(curves)
     if len({curve.gamma for curve in curves}) == 1:
         if len(curves) > 1:
             for index, part in enumerate(split(rows, 36), 1):
-                yield Figure(f"agents-{index}", "Side by side", caption, part, charts.dots)
+                yield Figure(
+                    f"agents-{index}", "Side by side", caption, part, partial(charts.dots, linear_within=unit)
+                )
         return
     families = charts.grouped(rows, "agent").values() if any(row["variant"] for row in rows) else [rows]
     chart = charts.Lines(
-        "gamma", "name", columns=len(measures), height=2.1, random_levels=summaries.random_levels(curves)
+        "gamma",
+        "name",
+        columns=len(measures),
+        height=2.1,
+        linear_within=unit,
+        random_levels=summaries.random_levels(curves),
     )
     for index, part in enumerate((part for own in families for part in split(own, len(COLOURS))), 1):
         yield Figure(
@@ -145,7 +156,13 @@ def _by_option(curves: Sequence[Curve], measures: Sequence[str]) -> Iterator[Fig
             if option in options
             for row in summaries.final_rows([curve], measures)
         ]
-        chart = charts.Lines(option, "gamma", ("group", "measure"), columns=_columns(measures))
+        chart = charts.Lines(
+            option,
+            "gamma",
+            ("group", "measure"),
+            columns=_columns(measures),
+            linear_within=summaries.value_unit(curves),
+        )
         caption = f"Means {FINAL}, with 95% intervals. The option's values are evenly spaced."
         for index, part in enumerate(split(rows, _ARMS_A_FIGURE, "group"), 1):
             yield Figure(f"{option}-{index}", f"Against {option}", caption, part, chart)
@@ -158,6 +175,7 @@ def _learning_curves(curves: Sequence[Curve], measures: Sequence[str]) -> Iterat
         ("name", "measure"),
         columns=_columns(measures),
         height=1.5,
+        linear_within=summaries.value_unit(curves),
         random_levels=summaries.random_levels(curves),
     )
     caption = "Unsmoothed means over seeds, with 95% intervals."

@@ -8,7 +8,7 @@ from train.errors import UserError
 from train.options import show
 from train.report import charts, error_sections, errors, summaries, sweep_page
 from train.report.page import Block, Figure, Page, Section, Table
-from train.report.sweep_page import FINAL
+from train.report.summaries import FINAL
 from train.results import Curve, Results
 from train.studies import claims, theory_sections, verdicts
 from train.studies.sweeps import RIDGE_FOLDER
@@ -75,6 +75,7 @@ def _experiment(curves: Sequence[Curve], task: RobotTask, random_level: float) -
     levels = dict.fromkeys(PAPER_AGENTS, random_level)
     learning = summaries.learning_rows([c for c in curves if c.arm.agent == "instance"], ["success_rate"])
     learning = [row | {"panel": f"γ = {show(row['gamma'])}"} for row in learning]
+    unbounded = [c for c in curves if c.arm.agent in ("instance", "rbf-linear") and c.gamma >= 0.9]
     success = summaries.overall_success_rows(curves)
     gaps = summaries.final_rows(curves, ["return_gap", "overestimation", "policy_loss"])
     success, gaps = ([row | {"panel": _LETTERED[row["agent"]]} for row in rows] for rows in (success, gaps))
@@ -118,6 +119,14 @@ def _experiment(curves: Sequence[Curve], task: RobotTask, random_level: float) -
             f"policy loss. Means {FINAL}, with 95% intervals. Each panel has its own scale.",
             gaps,
             charts.Lines("gamma", "measure", ("panel",), "value"),
+        ),
+        Figure(
+            "blow-up",
+            "Overestimation during training, where values are unbounded",
+            "Unsmoothed means over seeds, with 95% intervals. A curve that is still falling at the end means "
+            "that the failure may not outlast longer training.",
+            summaries.learning_rows(unbounded, ["overestimation"]),
+            charts.Lines("episode", "gamma", ("name",), columns=2, height=2.0),
         ),
     ]
     return Section("The robot experiment", blocks)
