@@ -101,6 +101,13 @@ def _train(jobs: dict[int, Job], lanes: pools.Lanes, folder: RunFolder, results:
                     executor.submit(advance, jobs[index], path.read_bytes() if path.exists() else None)
                 ] = lane, index
 
+    def gives_way(index: int) -> bool:
+        """The last jobs take turns, or one would end alone on one core. Instances are too slow to move."""
+        if len(waiting) != 1 or not running:
+            return False
+        kinds = {jobs[each].population.arm.settings.approximator for each in (index, waiting[0])}
+        return kinds == {"network"} and results.progress[waiting[0]].episode < results.progress[index].episode
+
     fill_lanes()
     yield
     while running:
@@ -110,11 +117,13 @@ def _train(jobs: dict[int, Job], lanes: pools.Lanes, folder: RunFolder, results:
             archive = future.result()
             results.progress[index] = Progress.read(archive)
             # Workers get their next slice before the parent turns to its files.
-            if results.progress[index].episode < jobs[index].episodes:
+            unfinished = results.progress[index].episode < jobs[index].episodes
+            if unfinished and not gives_way(index):
                 pool = lanes()
                 running[pool[lane % len(pool)].submit(advance, jobs[index], archive)] = lane, index
             else:
                 fill_lanes()
+                waiting[:0] = [index] * unfinished
             write_whole(folder.archive_path(index), archive)
         if done:
             yield
