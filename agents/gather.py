@@ -29,19 +29,25 @@ _prefetch: Any = intrinsic(_define_prefetch)
 
 
 @kernel
+def prefetch_row(rows: Array, row: int) -> None:
+    """It changes no result, so other files' kernels may call it whatever their cache holds."""
+    for offset in range(0, rows.strides[0], CACHE_LINE):
+        _prefetch(rows.ctypes.data + np.uint64(row * rows.strides[0] + offset))
+
+
+@kernel
 def weighted_sums(
     values: Array, keys: Array, weights: Array, picks: Array, needed: Array, out: Array
 ) -> None:
     """Fill (kinds, runs, B) `out` with the weighted values of the neighbours that each of `picks` keeps."""
     runs, size = picks.shape
-    _, _, kinds, k = keys.shape
+    _, capacity, kinds, k = keys.shape
+    key_rows, weight_rows = keys.reshape(-1, kinds * k), weights.reshape(-1, kinds * k)
     for run in range(runs):
         for place in range(size):
-            coming = run * keys.shape[1] + picks[run, min(place + LISTS_AHEAD, size - 1)]
-            for offset in range(0, keys.strides[1], CACHE_LINE):
-                _prefetch(keys.ctypes.data + np.uint64(coming * keys.strides[1] + offset))
-            for offset in range(0, weights.strides[1], CACHE_LINE):
-                _prefetch(weights.ctypes.data + np.uint64(coming * weights.strides[1] + offset))
+            coming = run * capacity + picks[run, min(place + LISTS_AHEAD, size - 1)]
+            prefetch_row(key_rows, coming)
+            prefetch_row(weight_rows, coming)
             if needed[run, place]:
                 pick = np.uint64(picks[run, place])
                 for kind in range(kinds):
@@ -57,8 +63,7 @@ def rows_at(rows: Array, places: Array) -> Array:
     """rows[places]"""
     out = np.empty((len(places), rows.shape[1]), rows.dtype)
     for index in range(len(places)):
-        coming = places[min(index + ROWS_AHEAD, len(places) - 1)]
-        _prefetch(rows.ctypes.data + np.uint64(coming * rows.strides[0]))
+        prefetch_row(rows, places[min(index + ROWS_AHEAD, len(places) - 1)])
         for column in range(rows.shape[1]):
             out[index, column] = rows[np.uint64(places[index]), column]
     return out

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.arrays import Array, grown, kernel
+from agents.gather import prefetch_row
 
 LEAF = 64
 NO_ONE = 0x7F800000_FFFFFFFF  # the key of id -1 at an infinite distance
@@ -182,6 +183,8 @@ def _offer(
             for slot in range(size[run, node]):
                 closer[count] = slot
                 count += found[slot] < radii[run, members[run, node, slot], kind]
+            for place in range(count):
+                prefetch_row(keys, (run * capacity + members[run, node, closer[place]]) * n_kinds + kind)
             for place in range(count):
                 member = members[run, node, closer[place]]
                 entry = (run * capacity + member) * n_kinds + kind

@@ -1,5 +1,6 @@
 """Run folders: their files, and what repeating, extending and damaging them does."""
 
+import contextlib
 import csv
 import json
 import shutil
@@ -12,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams import metadata
 
 import train
-from train import folder, record, worker
+from train import folder, pools, record, worker
 from train.errors import UserError
 
 SMALL = {"agent": ["instance", "sigmoid"], "gamma": [0.8, 0.9], "seeds": 2, "episodes": 20, "workers": 1}
@@ -82,6 +83,20 @@ def test_metrics_have_the_stated_columns_and_order(trained):
         assert float(row["return_gap"]) == pytest.approx(
             float(row["overestimation"]) + float(row["policy_loss"])
         )
+
+
+def test_the_last_populations_take_turns_without_changing_the_numbers(tmp_path, monkeypatch):
+    sweep = {"agent": ["sigmoid", "sine", "rbf"], "gamma": 0.9, "seeds": 1, "episodes": 10}
+    run(tmp_path / "alone", **sweep)
+    monkeypatch.setattr(worker, "LONGEST_SLICE", 0)
+    monkeypatch.setattr(pools, "local", lambda _: contextlib.nullcontext(lambda: [pools.InProcess()] * 2))
+    seen = []
+    train.run(
+        SMALL | sweep | {"out": tmp_path / "turns"},
+        lambda results: seen.append([each.episode for each in results.progress]),
+    )
+    assert max(max(episodes) - min(episodes) for episodes in seen) <= 3
+    assert metrics(tmp_path / "turns") == metrics(tmp_path / "alone")
 
 
 def test_workers_and_slices_do_not_change_the_numbers(trained, tmp_path, monkeypatch):
