@@ -40,7 +40,7 @@ def rows() -> Iterator[Row]:
 def _faster(work: str, seconds_each: Callable[[str], float], unit: str, target: float) -> Row:
     # Taking turns spreads any other load on the machine over both.
     ours, peer = np.min([(seconds_each(OURS), seconds_each(PEER)) for _ in range(3)], axis=0).tolist()
-    shown = f"{1e-6 / ours:,.2f} M {unit}/s", f"CartPole, {1e-6 / peer:,.2f} M {unit}/s"
+    shown = f"{1e-6 / ours:,.2f} M {unit}/s", f"CartPole, {1e-6 / peer:,.2f} M"
     return faster(work, *shown, peer / ours, target)
 
 

@@ -55,12 +55,15 @@ def _leaf_distances(leaves: Array, run: int, node: int, points: Array, row: int,
 
 
 @kernel
-def _admit(keys: Array, row: int, key: int) -> None:
-    """Put a key in its place in a sorted list, dropping the last. Without branches, the loop vectorises."""
-    for place in range(keys.shape[1] - 1, 0, -1):
-        here, before = np.uint64(place), np.uint64(place - 1)
-        keys[row, here] = min(keys[row, here], max(keys[row, before], key))
-    keys[row, 0] = min(keys[row, 0], key)
+def _admit(keys: Array, row: int, one: int, other: int) -> None:
+    """Put two keys in their places in a sorted list, dropping the last two. Without branches, the loop vectorises."""
+    near, far = min(one, other), max(one, other)
+    for place in range(keys.shape[1] - 1, 1, -1):
+        here, one_up, two_up = np.uint64(place), np.uint64(place - 1), np.uint64(place - 2)
+        keys[row, here] = min(keys[row, here], max(keys[row, one_up], near), max(keys[row, two_up], far))
+    if keys.shape[1] > 1:
+        keys[row, 1] = min(keys[row, 1], max(keys[row, 0], near), far)
+    keys[row, 0] = min(keys[row, 0], near)
 
 
 @kernel
@@ -123,8 +126,12 @@ def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, keys: Array
     found, closer = np.empty(LEAF, np.float32), np.empty(LEAF, np.int64)
     # Floats that are not negative sort as their bits do.
     found_bits, bound_bits = found.view(np.int32), bounds.view(np.int32)
+    k = keys.shape[1]
+    best = np.empty((1, (k + 5) // 8 * 8 + 2), np.int64)  # padded, so that `_admit` fills whole vectors
     for row in range(len(runs)):
-        run, worst = runs[row], keys[row, -1]
+        run, worst = runs[row], NO_ONE
+        for place in range(best.shape[1]):
+            best[0, place] = NO_ONE
         stack[0], bounds[0], top = trees[row], 0, 1
         while top:
             top -= 1
@@ -144,9 +151,12 @@ def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, keys: Array
             for slot in range(size[run, node]):
                 closer[count] = found_bits[slot] * 2**32 + members[run, node, slot]
                 count += closer[count] < worst
-            for place in range(count):
-                _admit(keys, row, closer[place])
-            worst = keys[row, -1]
+            closer[count] = NO_ONE
+            for place in range(0, count, 2):
+                _admit(best, 0, closer[place], closer[place + 1])
+            worst = best[0, k - 1]
+        for place in range(k):
+            keys[row, place] = best[0, place]
 
 
 @kernel
@@ -188,7 +198,7 @@ def _offer(
             for place in range(count):
                 member = members[run, node, closer[place]]
                 entry = (run * capacity + member) * n_kinds + kind
-                _admit(keys, entry, found_bits[closer[place]] * 2**32 + ids[row])
+                _admit(keys, entry, found_bits[closer[place]] * 2**32 + ids[row], NO_ONE)
                 radius_bits[run, member, kind] = keys[entry, -1] >> 32
                 changed[n_changed] = entry
                 n_changed += not stale[entry]
@@ -233,7 +243,7 @@ class Forest:
 
     def nearest(self, runs: Array, kinds: Array, points: Array) -> Array:
         """(n, k) keys of the nearest to each of (n, F) `points`."""
-        keys = np.full((len(runs), self.k), NO_ONE, np.int64)
+        keys = np.empty((len(runs), self.k), np.int64)
         _nearest(self.nodes, runs, kinds, points, keys)
         return keys
 
