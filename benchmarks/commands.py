@@ -56,7 +56,12 @@ def rows() -> Iterator[Row]:
             60,
         )
         seconds("train --out warm --episodes 10")
-        full, bare = seconds("train --out default"), seconds("train --out bare --eval-every 0")
+        # Each side's best of three turns.
+        turns = [
+            (seconds(f"train --out default{turn}"), seconds(f"train --out bare{turn} --eval-every 0"))
+            for turn in ("", "-2", "-3")
+        ]
+        full, bare = map(min, zip(*turns, strict=True))
         yield no_slower(
             "Default sweep", f"{full:.1f} s", f"no evaluation or logs, {bare:.1f} s", full / bare, 1.25
         )

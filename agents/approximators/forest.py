@@ -56,7 +56,7 @@ def _leaf_distances(leaves: Array, run: int, node: int, points: Array, row: int,
 
 @kernel
 def _admit(keys: Array, row: int, one: int, other: int) -> None:
-    """Put two keys in their places in a sorted list, dropping the last two. Without branches, the loop vectorises."""
+    """Put two keys in their places in a sorted list, dropping the last two. With no branch, it vectorises."""
     near, far = min(one, other), max(one, other)
     for place in range(keys.shape[1] - 1, 1, -1):
         here, one_up, two_up = np.uint64(place), np.uint64(place - 1), np.uint64(place - 2)

@@ -14,8 +14,9 @@ def brute_force(points, query, k):
 
 
 @pytest.mark.parametrize("layout", ["spread", "lattice", "drifting"])
-def test_the_forest_finds_the_nearest_and_keeps_its_watchers_current(layout):
-    rng, count, k = np.random.default_rng(0), 900, 7
+@pytest.mark.parametrize("k", [1, 2, 7, 31, 70])
+def test_the_forest_finds_the_nearest_and_keeps_its_watchers_current(layout, k):
+    rng, count = np.random.default_rng(0), 900
     points, watchers = rng.uniform(-1, 1, (2, count, 3)).astype(np.float32)
     if layout == "lattice":  # many ties
         points, watchers = np.round(points), np.round(watchers)
