@@ -81,4 +81,4 @@ def print_closing(results: Results, tensorboard: bool) -> None:
     print(f"\nEvery evaluation: {results.path / 'metrics.csv'}")
     if tensorboard:
         print(f"Curves: tensorboard --logdir {shlex.quote(str(results.path))}")
-        print("        then open http://localhost:6006/?smoothing=0")
+        print('        then open http://localhost:6006/?smoothing=0 and untick "Ignore outliers"')
