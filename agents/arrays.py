@@ -40,7 +40,7 @@ def section(prefix: str, state: Mapping[str, Array]) -> State:
 
 
 def kernel(function: Function) -> Function:
-    """Compile with numba. Its cache watches one file, so kernels call only kernels of their own file."""
+    """Compile with numba. Its cache watches one file, so no result may depend on another file's kernel."""
     import numba
 
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "forceinline": True}

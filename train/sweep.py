@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli_w
 
+from agents.settings import Settings
 from train import pools, sizing
 from train.config import Config, read_toml
 from train.devices import check_device
@@ -117,13 +118,14 @@ def _train(jobs: dict[int, Job], lanes: pools.Lanes, folder: RunFolder, results:
             archive = future.result()
             results.progress[index] = Progress.read(archive)
             # Workers get their next slice before the parent turns to its files.
-            unfinished = results.progress[index].episode < jobs[index].episodes
-            if unfinished and not gives_way(index):
+            if results.progress[index].episode >= jobs[index].episodes:
+                fill_lanes()
+            elif gives_way(index):
+                fill_lanes()
+                waiting.append(index)  # only now, since its archive is not yet on disk
+            else:
                 pool = lanes()
                 running[pool[lane % len(pool)].submit(advance, jobs[index], archive)] = lane, index
-            else:
-                fill_lanes()
-                waiting[:0] = [index] * unfinished
             write_whole(folder.archive_path(index), archive)
         if done:
             yield
@@ -136,7 +138,7 @@ def _resolved(config: Config, arms: list[Arm]) -> bytes:
     options = {name: values[0] if len(values) == 1 else values for name, values in config.options.items()}
     agents: dict[str, dict[str, Any]] = {}
     for arm in arms:
-        preset = type(arm.settings)(**config.presets[arm.agent])
+        preset = Settings(**config.presets[arm.agent])
         agents.setdefault(arm.agent, {}).update(
             {key: getattr(preset, key) for key in arm.options() if key in AGENT}
         )

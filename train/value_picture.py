@@ -19,15 +19,20 @@ def blue_white_red(shares: Array) -> Image.Image:
     return Image.fromarray(np.where(np.isfinite(shares)[..., None], rgb, BLANK).astype(np.uint8))
 
 
+def colour_limit(values: Array) -> float:
+    """Colours run from minus this to this. It is at least 1, so that sound runs compare at a glance."""
+    return float(np.abs(values[np.isfinite(values)]).max(initial=1))
+
+
 def value_picture(learned: Array, optimal: Array, title: str) -> tuple[bytes, tuple[int, int]]:
-    """A PNG and its size. Each panel's scale is at least ±1, so that pictures compare at a glance."""
+    """A PNG and its size."""
     image = Image.new("RGB", (3 * PANEL + 4 * MARGIN, TOP + PANEL + BAR + 24), "white")
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(12)
     draw.text((MARGIN, 6), title, "black", font)
     panels = {"learned max Q": learned, "optimal value": optimal, "difference": learned - optimal}
     for place, (name, values) in enumerate(panels.items()):
         left, bar = MARGIN + place * (PANEL + MARGIN), TOP + PANEL + 5
-        limit = max(1.0, float(np.abs(values[np.isfinite(values)]).max(initial=0)))
+        limit = colour_limit(values)
         draw.text((left, TOP - 18), name, "black", font)
         image.paste(
             blue_white_red(values / limit).resize((PANEL, PANEL), Image.Resampling.NEAREST), (left, TOP)

@@ -27,8 +27,10 @@ COST = (
 
 def _size(arm: Arm) -> int:
     settings = arm.settings
-    if settings.approximator in ("instance", "tabular"):
-        return settings.neighbours if settings.approximator == "instance" else 1
+    if settings.approximator == "instance":
+        return settings.neighbours
+    if settings.approximator == "tabular":
+        return 1
     # Stable-Baselines3 joins the hidden units of all actions in one network.
     width = settings.hidden * (N_ACTIONS if settings.approximator == "sb3" else 1)
     return settings.hidden * (arm.task.problem([1.0]).n_features + 1 + (settings.depth - 1) * width)

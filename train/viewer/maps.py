@@ -8,7 +8,7 @@ from agents.arrays import Array
 from robot_nav.rendering import Frame
 from train.evaluation import population_of_one
 from train.trained import TrainedAgent
-from train.value_picture import blue_white_red
+from train.value_picture import blue_white_red, colour_limit
 
 CAPTIONS = {"error": "max Q − V*", "value": "learned max Q", "optimal": "V*"}
 FLOORS = (*CAPTIONS, "none")
@@ -18,7 +18,7 @@ _PALENESS = 0.35  # Paths must stay legible over the strongest colours.
 class Map(NamedTuple):
     picture: Frame
     limit: float
-    """The colours run from -limit to limit. It is at least 1, so that sound runs compare at a glance."""
+    """The colours run from -limit to limit."""
 
 
 def value_maps(agent: TrainedAgent) -> dict[str, Map]:
@@ -35,7 +35,7 @@ def colours(shares: Array) -> Frame:
 
 
 def _map(cells: Array) -> Map:
-    limit = max(1.0, float(np.abs(cells).max()))
+    limit = colour_limit(cells)
     return Map(colours(cells / limit), limit)
 
 
