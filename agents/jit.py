@@ -14,7 +14,9 @@ _SHARED_SOURCES = (
     "jit.py",
     "prefetch.py",
     "randomness.py",
+    "vectors.py",
     "replay/memory.py",
+    "approximators/instance/keys.py",
     "approximators/network/architecture.py",
     "approximators/network/kernel/*.py",
 )

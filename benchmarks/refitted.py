@@ -6,8 +6,9 @@ It keeps our compiled local fit and replay, so that only the upkeep of neighbour
 import numpy as np
 from scipy.spatial import KDTree
 
-from agents.approximators.instance.forest import NO_ONE, Forest, split_keys
+from agents.approximators.instance.forest import Forest
 from agents.approximators.instance.instances import Instances
+from agents.approximators.instance.keys import NEAREST, NO_ONE, split_keys
 from agents.arrays import Array
 
 
@@ -26,7 +27,7 @@ class RebuiltTrees(Forest):
         for kind, (members, tree) in self.trees.items():
             rows, k = np.flatnonzero(kinds == kind), min(self.k, len(members))
             found, places = tree.query(points[rows], range(1, k + 1))
-            ids[rows, :k], distances[rows, :k] = members[places], found**2
+            ids[rows, :k], distances[rows, :k] = members[places], found**2 + NEAREST
         return keys
 
     def add(self, runs: Array, kinds: Array, ids: Array, points: Array) -> Array:

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from agents.approximators.instance.forest import Forest, split_keys
-from agents.approximators.instance.local_fit import local_weights
+from agents.approximators.instance.forest import Forest
+from agents.approximators.instance.keys import split_keys
+from agents.approximators.instance.local_fit import LocalFit
 
 INSTANCE = {"approximator": "instance", "replay": "backward", "replay_episodes": 1000}
 
@@ -46,7 +47,11 @@ def test_weights_are_those_of_weighted_ridge_regression(degree):
     )
     targets, ids = rng.normal(size=200), np.array([brute_force(points, query, 20) for query in queries])
     distances = ((points[ids] - queries[:, None]) ** 2).sum(-1)
-    weights = local_weights(points[None], np.zeros(70, int), queries, ids, distances, degree, 0.02, 1.5)
+    keys, weights = np.zeros(ids.shape, np.int64), np.zeros(ids.shape, np.float32)
+    split_keys(keys)[0][:], split_keys(keys)[1][:] = ids, distances
+    LocalFit(3, 20, degree, 0.02, 1.5).weigh(
+        points[None], np.zeros(70, int), queries, keys, np.arange(70), weights
+    )
     for query, near, squares, ours in zip(queries, ids, distances, weights, strict=True):
         basis = PolynomialFeatures(degree).fit_transform((points[near] - query).astype(float))
         peer = Ridge(0.02).fit(basis, targets[near], (1 - squares / (1.5**2 * squares[-1])) ** 2)

@@ -1,25 +1,19 @@
 """Exact nearest neighbours that stay cheap while points keep arriving.
 
 Each run has several trees of bounding boxes, whose leaves split in two when full. Distances are squared.
-A neighbour is one int64 key, its float32 distance above its int32 id. Keys sort by distance and then by id, so
-answers do not depend on the order in which a tree was built.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from agents.approximators.instance.keys import NEAREST, NO_ONE, distance_at, insert, merge_pair, split_keys
 from agents.arrays import Array, grown
-from agents.jit import kernel
+from agents.jit import inlined, kernel, subroutine
 from agents.prefetch import prefetch_row
+from agents.vectors import WIDTH, at, at_most, filled, load, lowest_bit, start_of, store
 
-LEAF = 64
-NO_ONE = 0x7F800000_FFFFFFFF  # the key of id -1 at an infinite distance
-
-
-def split_keys(keys: Array) -> tuple[Array, Array]:
-    """Views of the ids and the distances in contiguous `keys`."""
-    return keys.view("<i4")[..., ::2], keys.view("<f4")[..., 1::2]
+LEAF = 64  # a leaf splits when it has this many points, so a uint64 has a bit for each
 
 
 class Nodes(NamedTuple):
@@ -34,7 +28,7 @@ class Nodes(NamedTuple):
     reach: Array  # for each kind of list, no point below keeps a neighbour farther than this
 
 
-@kernel
+@inlined
 def _box_distance(low: Array, high: Array, run: int, node: int, points: Array, row: int) -> float:
     total = np.float32(0)
     for axis in range(points.shape[1]):
@@ -44,30 +38,28 @@ def _box_distance(low: Array, high: Array, run: int, node: int, points: Array, r
     return total  # type: ignore[return-value]
 
 
-@kernel
+@inlined
 def _leaf_distances(leaves: Array, run: int, node: int, points: Array, row: int, out: Array) -> None:
-    for slot in range(LEAF):
-        out[slot] = 0
-    for axis in range(points.shape[1]):
-        x = points[row, axis]
-        for slot in range(LEAF):
-            gap = leaves[run, node, axis, slot] - x
-            out[slot] += gap * gap
+    features = points.shape[1]
+    leaf = at(start_of(leaves), (run * leaves.shape[1] + node) * features * LEAF)
+    for slot in range(0, LEAF, WIDTH):
+        squares = filled(NEAREST)
+        for axis in range(features):
+            gap = load(leaf, axis * LEAF + slot) - points[row, axis]
+            squares += gap * gap
+        store(start_of(out), slot, squares)
 
 
-@kernel
-def _admit(keys: Array, row: int, one: int, other: int) -> None:
-    """Put two keys in their places in a sorted list, dropping the last two. With no branch, it vectorises."""
-    near, far = min(one, other), max(one, other)
-    for place in range(keys.shape[1] - 1, 1, -1):
-        here, one_up, two_up = np.uint64(place), np.uint64(place - 1), np.uint64(place - 2)
-        keys[row, here] = min(keys[row, here], max(keys[row, one_up], near), max(keys[row, two_up], far))
-    if keys.shape[1] > 1:
-        keys[row, 1] = min(keys[row, 1], max(keys[row, 0], near), far)
-    keys[row, 0] = min(keys[row, 0], near)
+@inlined
+def _slots_within(distances: Array, count: int, radius: float) -> np.uint64:
+    """A bit for each of a leaf's `count` points that is no farther than `radius`."""
+    slots = np.uint64(0)
+    for first in range(0, LEAF, WIDTH):
+        slots |= at_most(load(start_of(distances), first), radius) << np.uint64(first)
+    return slots & ((np.uint64(1) << np.uint64(count)) - np.uint64(1))
 
 
-@kernel
+@subroutine
 def _enter(nodes: Nodes, run: int, node: int, new: int, point: Array) -> None:
     """Count a point in at a node, and keep it there if that is a leaf."""
     slot = nodes.size[run, node]
@@ -84,7 +76,7 @@ def _enter(nodes: Nodes, run: int, node: int, new: int, point: Array) -> None:
             nodes.points[run, node, axis, slot] = point[axis]
 
 
-@kernel
+@subroutine
 def _split(nodes: Nodes, run: int, node: int, first_child: int, point: Array) -> None:
     """Halve a full leaf across its widest side. `point` is scratch space."""
     widest, width = 0, -1.0
@@ -124,20 +116,18 @@ def _insert(nodes: Nodes, used: Array, runs: Array, trees: Array, ids: Array, po
 def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, keys: Array) -> None:
     child, size, low, high, members, leaves, _ = nodes
     stack, bounds = np.empty(child.shape[1], np.int64), np.empty(child.shape[1], np.float32)
-    found, closer = np.empty(LEAF, np.float32), np.empty(LEAF, np.int64)
-    # Floats that are not negative sort as their bits do.
-    found_bits, bound_bits = found.view(np.int32), bounds.view(np.int32)
-    k = keys.shape[1]
-    best = np.empty((1, (k + 5) // 8 * 8 + 2), np.int64)  # padded, so that `_admit` fills whole vectors
+    found, pair = np.empty(LEAF, np.float32), np.empty(2, np.int64)
+    found_bits, k = found.view(np.int32), keys.shape[1]
+    best = np.zeros(2 + -(-k // WIDTH) * WIDTH, np.int64)[2:]  # as `merge_pair` needs it
     for row in range(len(runs)):
-        run, worst = runs[row], NO_ONE
-        for place in range(best.shape[1]):
-            best[0, place] = NO_ONE
+        run = runs[row]
+        for place in range(len(best)):
+            best[place] = NO_ONE
         stack[0], bounds[0], top = trees[row], 0, 1
         while top:
             top -= 1
-            node = stack[top]
-            if bound_bits[top] > worst >> 32:
+            node, radius = stack[top], distance_at(start_of(best), k - 1)
+            if bounds[top] > radius:
                 continue
             first = child[run, node]
             if first:
@@ -148,16 +138,15 @@ def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, keys: Array
                 top += 2
                 continue
             _leaf_distances(leaves, run, node, points, row, found)
-            count = 0
-            for slot in range(size[run, node]):
-                closer[count] = found_bits[slot] * 2**32 + members[run, node, slot]
-                count += closer[count] < worst
-            closer[count] = NO_ONE
-            for place in range(0, count, 2):
-                _admit(best, 0, closer[place], closer[place + 1])
-            worst = best[0, k - 1]
+            slots = _slots_within(found, size[run, node], radius)
+            while slots:
+                for place in range(2):
+                    slot = lowest_bit(slots) % LEAF
+                    pair[place] = found_bits[slot] * 2**32 + members[run, node, slot] if slots else NO_ONE
+                    slots &= slots - np.uint64(1)
+                merge_pair(start_of(best), len(best), start_of(pair))
         for place in range(k):
-            keys[row, place] = best[0, place]
+            keys[row, place] = best[place]
 
 
 @kernel
@@ -176,7 +165,7 @@ def _offer(
     _, capacity, n_kinds = radii.shape
     visited, changed, n_changed = np.empty(child.shape[1] + 1, np.int64), np.empty(len(keys) + 1, np.int64), 0
     found, closer = np.empty(LEAF, np.float32), np.empty(LEAF, np.int64)
-    found_bits, radius_bits = found.view(np.int32), radii.view(np.int32)
+    found_bits, k = found.view(np.int32), keys.shape[1]
     for row in range(len(runs)):
         run, kind = runs[row], kinds[row]
         visited[0], done, queued = n_kinds, 0, 1
@@ -199,8 +188,9 @@ def _offer(
             for place in range(count):
                 member = members[run, node, closer[place]]
                 entry = (run * capacity + member) * n_kinds + kind
-                _admit(keys, entry, found_bits[closer[place]] * 2**32 + ids[row], NO_ONE)
-                radius_bits[run, member, kind] = keys[entry, -1] >> 32
+                own = at(start_of(keys), entry * k)
+                insert(own, k, found_bits[closer[place]] * 2**32 + ids[row])
+                radii[run, member, kind] = distance_at(own, k - 1)
                 changed[n_changed] = entry
                 n_changed += not stale[entry]
                 stale[entry] = True

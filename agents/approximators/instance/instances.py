@@ -6,8 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from agents.approximators.base import Approximator
-from agents.approximators.instance.forest import Forest, split_keys
-from agents.approximators.instance.local_fit import local_weights, weighted_sums
+from agents.approximators.instance.forest import Forest
+from agents.approximators.instance.keys import split_keys
+from agents.approximators.instance.local_fit import LocalFit, kept_sums, weighted_sums
 from agents.approximators.shared_options import PESSIMISM
 from agents.arrays import Array, State, grown
 from agents.options import Option, Search
@@ -63,6 +64,10 @@ class Instances(Approximator):
     def setup(self) -> None:
         runs, self.kinds = self.problem.runs, self.estimators * self.problem.actions
         self.forest = Forest(runs, self.kinds, self.problem.n_features, self.settings.neighbours)
+        s = self.settings
+        self.local_fit = LocalFit(
+            self.problem.n_features, s.neighbours, s.degree, s.get("ridge", 0), s.bandwidth
+        )
         self.points = np.zeros((runs, 1, self.problem.n_features), np.float32)
         self.values = np.zeros((runs, 1), np.float32)
         self.weights = np.zeros(self.forest.keys.shape, np.float32)
@@ -71,24 +76,22 @@ class Instances(Approximator):
         self.valued = np.zeros(runs, np.int64)  # instances that have a value
         self.forgotten = np.zeros(runs, np.int64)
 
-    def _fit_locally(self, runs: Array, queries: Array, keys: Array) -> Array:
-        s = self.settings
-        return local_weights(
-            self.points, runs, queries, *split_keys(keys), s.degree, s.get("ridge", 0), s.bandwidth
-        )
-
     def _penalty(self, runs: Array, nearest: Array) -> Array:
         distance = np.minimum(np.sqrt(nearest), FAR)
         return np.asarray(self.settings.pessimism * self.problem.value_scale[runs] * distance)
 
     def _estimate(self, runs: Array, kinds: Array, queries: Array) -> Array:
         keys = self.forest.nearest(runs, kinds, queries)
-        ids, distances = split_keys(keys)
-        weights = self._fit_locally(runs, queries, keys)
-        values = (weights * self.values[runs[:, None], np.maximum(ids, 0)]).sum(-1)
+        weights, values = np.empty(keys.shape, np.float32), np.empty(len(keys), np.float32)
+        self.local_fit.weigh(self.points, runs, queries, keys, np.arange(len(keys)), weights)
+        weighted_sums(self.values, runs, keys, weights, values)
         if self.settings.pessimism:
-            values -= self._penalty(runs, distances[:, 0])
-        return np.asarray(values)
+            values -= self._penalty(runs, split_keys(keys)[1][:, 0])
+        return values
+
+    def _lists(self) -> tuple[Array, Array]:
+        """The keys and weights that next states keep, with a row for each (run, transition, kind)."""
+        return self.forest.keys.reshape(-1, self.forest.k), self.weights.reshape(-1, self.forest.k)
 
     def _by_estimator(self, q: Array) -> Array:
         """(kinds, runs, B) to (estimators, runs, B, actions)."""
@@ -111,7 +114,7 @@ class Instances(Approximator):
             self._renew(self._watch_next_states())
         q = np.zeros((self.kinds, *batch.ids.shape), np.float32)
         needed = batch.valid & (batch.continues > 0)
-        weighted_sums(self.values, self.forest.keys, self.weights, batch.ids, needed, q)
+        kept_sums(self.values, *self._lists(), batch.ids, needed, q)
         if self.settings.pessimism:
             runs = np.arange(len(needed))[:, None]
             q -= self._penalty(
@@ -177,13 +180,13 @@ class Instances(Approximator):
 
     def _renew(self, lists: Array) -> None:
         """Refit the weights of the forest's flat `lists`."""
-        forest, k = self.forest, self.forest.k
+        (keys, weights), rows = self._lists(), self.memory.rows
         for start in range(0, len(lists), FITS_AT_ONCE):
             part = lists[start : start + FITS_AT_ONCE]
-            runs, ids = np.divmod(part // self.kinds, forest.keys.shape[1])
-            queries = self.memory.rows[runs, ids, self.memory.next_inputs]
-            keys = forest.keys.reshape(-1, k).take(part, axis=0)
-            self.weights.reshape(-1, k)[part] = self._fit_locally(runs, queries, keys)
+            runs, ids = np.divmod(part // self.kinds, self.forest.keys.shape[1])
+            transitions = rows.reshape(-1, rows.shape[2]).take(runs * rows.shape[1] + ids, axis=0)
+            queries = np.ascontiguousarray(transitions[:, self.memory.next_inputs])
+            self.local_fit.weigh(self.points, runs, queries, keys, part, weights)
 
     def state(self) -> State:
         """The instances are the memory's, and the forest is rebuilt from them."""

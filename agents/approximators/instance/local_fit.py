@@ -2,66 +2,74 @@
 
 With φ the monomials of (neighbour - query) and W the neighbours' closeness, the fit's value at the query is
 e₀ᵀ (ΦᵀWΦ + ridge)⁻¹ ΦᵀW y. All that stands before y is independent of the targets, so it can be kept.
+WIDTH fits are solved side by side: a vector holds the same number of each of them.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from agents.arrays import Array
-from agents.jit import kernel
+from agents.approximators.instance.keys import distance_at, id_at
+from agents.arrays import Array, aligned_zeros
+from agents.jit import inlined, kernel, subroutine
 from agents.prefetch import prefetch_row
+from agents.vectors import WIDTH, Pointer, Vector, at, load, multiply_add, start_of, store
 
-FITS = 64  # fits solved side by side: the innermost loops run over them, and so vectorise
 LISTS_AHEAD = 3
 
 
-@kernel
-def _solve_for_constant(gram: Array, solution: Array) -> None:
+@inlined
+def _dot(a: Pointer, b: Pointer, b_step: int, count: int) -> Vector:
+    """The sum of the products of `count` vectors. Those of `b` lie `b_step` vectors apart."""
+    total = load(a, 0) * load(b, 0)
+    for place in range(1, count):
+        total = multiply_add(load(a, place * WIDTH), load(b, place * b_step * WIDTH), total)
+    return total
+
+
+@subroutine
+def _solve_for_constant(gram: Pointer, solution: Pointer, terms: int) -> None:
     """Solve gram · solution = the last unit vector by elimination, reading the upper triangle."""
-    terms = len(gram)
-    factor = np.empty(FITS)
-    for pivot in range(terms):
+    last = terms - 1
+    for pivot in range(last):
+        above = at(gram, pivot * terms * WIDTH)
+        inverse = 1.0 / load(above, pivot * WIDTH)
         for row in range(pivot + 1, terms):
-            for fit in range(FITS):
-                factor[fit] = gram[pivot, row, fit] / gram[pivot, pivot, fit]
-            for column in range(row, terms):
-                for fit in range(FITS):
-                    gram[row, column, fit] -= factor[fit] * gram[pivot, column, fit]
-    for row in range(terms - 1, -1, -1):
-        for fit in range(FITS):
-            factor[fit] = row == terms - 1
-        for column in range(row + 1, terms):
-            for fit in range(FITS):
-                factor[fit] -= gram[row, column, fit] * solution[column, fit]
-        for fit in range(FITS):
-            solution[row, fit] = factor[fit] / gram[row, row, fit]
+            below, factor = at(gram, row * terms * WIDTH), load(above, row * WIDTH) * inverse
+            for column in range(row * WIDTH, terms * WIDTH, WIDTH):
+                store(below, column, load(below, column) - factor * load(above, column))
+    store(solution, last * WIDTH, 1.0 / load(gram, (last * terms + last) * WIDTH))
+    for row in range(last - 1, -1, -1):
+        diagonal = at(gram, (row * terms + row) * WIDTH)
+        known = _dot(at(diagonal, WIDTH), at(solution, (row + 1) * WIDTH), 1, last - row)
+        store(solution, row * WIDTH, (0.0 - known) / load(diagonal, 0))
 
 
-@kernel
-def _weigh(basis: Array, closeness: Array, ridge: float, gram: Array, solution: Array) -> None:
-    """Turn (k, FITS) `closeness` into weights, for a (terms, k, FITS) `basis` whose last term is 1."""
-    terms, k, _ = basis.shape
-    total = np.empty(FITS)
+@subroutine
+def _weigh(basis: Pointer, closeness: Pointer, work: Pointer, terms: int, k: int, ridge: float) -> None:
+    """Turn the k vectors of `closeness` into weights, for a (k, terms) `basis` whose last term is 1."""
+    weighted, solution, gram = work, at(work, k * WIDTH), at(work, (k + terms) * WIDTH)
     for row in range(terms):
+        for n in range(k):
+            store(weighted, n * WIDTH, load(closeness, n * WIDTH) * load(basis, (n * terms + row) * WIDTH))
         for column in range(row, terms):
-            for fit in range(FITS):
-                total[fit] = ridge if row == column < terms - 1 else 0.0
-            for n in range(k):
-                for fit in range(FITS):
-                    total[fit] += closeness[n, fit] * basis[row, n, fit] * basis[column, n, fit]
-            for fit in range(FITS):
-                gram[row, column, fit] = total[fit]
-    _solve_for_constant(gram, solution)
+            entry = _dot(weighted, at(basis, column * WIDTH), terms, k)
+            store(gram, (row * terms + column) * WIDTH, entry + (ridge if row == column < terms - 1 else 0.0))
+    _solve_for_constant(gram, solution, terms)
     for n in range(k):
-        for fit in range(FITS):
-            total[fit] = 0.0
-        for term in range(terms):
-            for fit in range(FITS):
-                total[fit] += solution[term, fit] * basis[term, n, fit]
-        for fit in range(FITS):
-            closeness[n, fit] *= total[fit]
+        fitted = _dot(solution, at(basis, n * terms * WIDTH), 1, terms)
+        store(closeness, n * WIDTH, load(closeness, n * WIDTH) * fitted)
+
+
+@subroutine
+def _add_products(basis: Pointer, features: int, terms: int, k: int) -> None:
+    """At degree 2, each neighbour's offsets are followed by the products of all pairs of them."""
+    for n in range(k):
+        own, term = at(basis, n * terms * WIDTH), features
+        for first in range(features):
+            for second in range(first, features):
+                store(own, term * WIDTH, load(own, first * WIDTH) * load(own, second * WIDTH))
+                term += 1
 
 
 @kernel
@@ -69,84 +77,99 @@ def _weights(
     points: Array,
     runs: Array,
     queries: Array,
-    ids: Array,
-    distances: Array,
-    terms: int,
+    keys: Array,
+    lists: Array,
     ridge: float,
     bandwidth: float,
+    basis: Array,
+    scratch: Array,
     weights: Array,
 ) -> None:
-    count, k = ids.shape
-    features = queries.shape[1]
-    # The padding keeps one fit's entries from all falling in one set of the cache.
-    basis, closeness = np.ones((terms, k, FITS + 8)), np.ones((k, FITS + 8))
-    gram, solution = np.empty((terms, terms, FITS)), np.empty((terms, FITS))
-    for start in range(0, count, FITS):
-        fits = min(FITS, count - start)
+    (k, terms, _), features = basis.shape, queries.shape[1]
+    closeness, offsets = start_of(scratch), min(features, terms - 1)
+    for start in range(0, len(lists), WIDTH):
+        fits = min(WIDTH, len(lists) - start)
         for fit in range(fits):
-            row = start + fit
-            run, found = runs[row], k
-            while found and ids[row, found - 1] < 0:
+            prefetch_row(keys, lists[min(start + fit + LISTS_AHEAD, len(lists) - 1)])
+            own, found = at(start_of(keys), lists[start + fit] * k), k
+            stored = at(start_of(points), runs[start + fit] * points.shape[1] * features)
+            while found > 1 and distance_at(own, found - 1) == math.inf:
                 found -= 1
-            falloff = 1 / (bandwidth**2 * distances[row, max(found - 1, 0)] + 1e-30)
+            falloff = 1 / (bandwidth**2 * distance_at(own, found - 1))
             for n in range(k):
-                closeness[n, fit] = (1 - distances[row, n] * falloff) ** 2 if n < found else 0.0
-                neighbour = max(ids[row, n], 0)
-                for axis in range(min(features, terms - 1)):
-                    basis[axis, n, fit] = points[run, neighbour, axis] - queries[row, axis]
+                closeness[n * WIDTH + fit] = (1 - distance_at(own, n) * falloff) ** 2 if n < found else 0.0
+            for axis in range(offsets):
+                row, origin = at(start_of(basis), axis * WIDTH + fit), queries[start + fit, axis]
+                for n in range(k):
+                    row[n * terms * WIDTH] = stored[id_at(own, n) * features + axis] - origin
         if terms > features + 1:
-            term = features
-            for first in range(features):
-                for second in range(first, features):
-                    for n in range(k):
-                        for fit in range(FITS):
-                            basis[term, n, fit] = basis[first, n, fit] * basis[second, n, fit]
-                    term += 1
-        _weigh(basis, closeness, ridge, gram, solution)
+            _add_products(start_of(basis), features, terms, k)
+        _weigh(start_of(basis), closeness, at(closeness, k * WIDTH), terms, k, ridge)
         for fit in range(fits):
+            own, row = (
+                at(start_of(keys), lists[start + fit] * k),
+                at(start_of(weights), lists[start + fit] * k),
+            )
             for n in range(k):
-                weights[start + fit, n] = closeness[n, fit] if ids[start + fit, n] >= 0 else 0.0
+                row[n] = closeness[n * WIDTH + fit] if distance_at(own, n) < math.inf else 0.0
 
 
-def local_weights(
-    points: Array,
-    runs: Array,
-    queries: Array,
-    ids: Array,
-    distances: Array,
-    degree: int,
-    ridge: float,
-    bandwidth: float,
-) -> Array:
-    """(n, k) weights for (n, F) `queries`, whose neighbours are `points[runs, ids]`; an id of -1 is no one.
+class LocalFit:
+    """A neighbour's closeness is (1 - d² / (bandwidth · the farthest neighbour's d)²)².
 
-    Closeness is (1 - d² / (bandwidth · the farthest neighbour's d)²)². The ridge spares the constant term,
-    so the weights sum to 1. At degree 0 none is negative, which makes the fit an averager.
+    The ridge spares the constant term, so the weights sum to 1. At degree 0 none is negative, which makes the
+    fit an averager.
     """
-    weights = np.empty(ids.shape, np.float32)
-    terms = math.comb(queries.shape[1] + degree, degree)
-    _weights(points, runs, queries, ids, distances, terms, float(ridge), float(bandwidth), weights)
-    return weights
+
+    def __init__(self, features: int, k: int, degree: int, ridge: float, bandwidth: float) -> None:
+        terms = math.comb(features + degree, degree)
+        self._basis = aligned_zeros((k, terms, WIDTH), np.float64)
+        self._basis[:, -1] = 1
+        self._scratch = aligned_zeros((2 * k + terms + terms**2, WIDTH), np.float64)
+        self._numbers = float(ridge), float(bandwidth)
+
+    def weigh(
+        self, points: Array, runs: Array, queries: Array, keys: Array, lists: Array, out: Array
+    ) -> None:
+        """Fill `out[lists]` with the weights of the neighbours `keys[lists]`, for (n, F) `queries`.
+
+        `keys` and `out` have k columns, and a neighbour lies at `points[run, id]`.
+        """
+        _weights(points, runs, queries, keys, lists, *self._numbers, self._basis, self._scratch, out)
+
+
+@inlined
+def _weighted_sum(values: Array, run: int, keys: Array, weights: Array, row: int) -> float:
+    k, stored = keys.shape[1], at(start_of(values), run * values.shape[1])
+    own, shares = at(start_of(keys), row * k), at(start_of(weights), row * k)
+    even = odd = np.float32(0)  # two sums, so that one addition need not wait for the last
+    for n in range(0, k - 1, 2):
+        even += shares[n] * stored[id_at(own, n)]
+        odd += shares[n + 1] * stored[id_at(own, n + 1)]
+    if k % 2:
+        even += shares[k - 1] * stored[id_at(own, k - 1)]
+    return float(even + odd)
 
 
 @kernel
-def weighted_sums(
-    values: Array, keys: Array, weights: Array, picks: Array, needed: Array, out: Array
-) -> None:
-    """Fill (kinds, runs, B) `out` with the weighted values of the neighbours that each of `picks` keeps."""
-    runs, size = picks.shape
-    _, capacity, kinds, k = keys.shape
-    key_rows, weight_rows = keys.reshape(-1, kinds * k), weights.reshape(-1, kinds * k)
+def weighted_sums(values: Array, runs: Array, keys: Array, weights: Array, out: Array) -> None:
+    """Fill `out` with the fitted value for each row of `keys`."""
+    for row in range(len(runs)):
+        out[row] = _weighted_sum(values, runs[row], keys, weights, row)
+
+
+@kernel
+def kept_sums(values: Array, keys: Array, weights: Array, picks: Array, needed: Array, out: Array) -> None:
+    """Fill (kinds, runs, B) `out` from the lists that the transitions in `picks` keep, one for each kind."""
+    kinds, runs, size = out.shape
+    capacity = len(keys) // (runs * kinds)
     for run in range(runs):
         for place in range(size):
-            coming = run * capacity + picks[run, min(place + LISTS_AHEAD, size - 1)]
-            prefetch_row(key_rows, coming)
-            prefetch_row(weight_rows, coming)
-            if needed[run, place]:
-                pick = np.uint64(picks[run, place])
-                for kind in range(kinds):
-                    total = np.float32(0)
-                    for n in range(k):
-                        neighbour: Any = np.int32(keys[run, pick, kind, n])  # -1 is no one, and has no weight
-                        total += weights[run, pick, kind, n] * values[run, np.uint64(max(neighbour, 0))]
-                    out[kind, run, place] = total
+            if not needed[run, place]:
+                continue
+            first = (run * capacity + picks[run, place]) * kinds
+            coming = (run * capacity + picks[run, min(place + LISTS_AHEAD, size - 1)]) * kinds
+            for kind in range(kinds):
+                prefetch_row(keys, coming + kind)
+                prefetch_row(weights, coming + kind)
+                out[kind, run, place] = _weighted_sum(values, run, keys, weights, first + kind)

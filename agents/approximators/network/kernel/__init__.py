@@ -1,4 +1,4 @@
 """The fused CPU kernel for the built-in stacks of layers. torch's autograd is its test.
 
-Each file builds on those before it: vectors, units, layers, stack, population, engine.
+Each file builds on those before it: units, layers, stack, population, engine.
 """

@@ -5,9 +5,9 @@ import numpy as np
 from agents.approximators.network.architecture import UNITS, Architecture
 from agents.approximators.network.engine import Engine, Fitting
 from agents.approximators.network.kernel import population, stack
-from agents.approximators.network.kernel.vectors import WIDTH
 from agents.arrays import Array, State, aligned_zeros
 from agents.replay.memory import Batch
+from agents.vectors import WIDTH
 
 
 def _padded(count: int) -> int:

@@ -10,7 +10,8 @@ import math
 
 from agents.approximators.network.architecture import NORM_EPSILON
 from agents.approximators.network.kernel.units import activation, exponential, slope
-from agents.approximators.network.kernel.vectors import (
+from agents.jit import inlined, subroutine
+from agents.vectors import (
     TILE,
     WIDTH,
     Pointer,
@@ -24,7 +25,6 @@ from agents.approximators.network.kernel.vectors import (
     total,
     transpose_tile,
 )
-from agents.jit import inlined, subroutine
 
 
 @subroutine

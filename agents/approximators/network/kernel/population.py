@@ -12,10 +12,10 @@ import numpy as np
 from agents.approximators.network.architecture import FLOOR, OFFSET, STRETCH, UNIT
 from agents.approximators.network.kernel import stack
 from agents.approximators.network.kernel.stack import BLOCK, DELTAS, INPUTS, Shape, matrix
-from agents.approximators.network.kernel.vectors import WIDTH, Pointer, at, load_first, start_of, store
 from agents.arrays import Array
 from agents.jit import inlined, kernel
 from agents.replay.memory import ACTION, FIRST_INPUT, OWNER
+from agents.vectors import WIDTH, Pointer, at, load_first, start_of, store
 
 
 class Method(NamedTuple):

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from agents.approximators.network.architecture import ADAM_BETAS, ADAM_EPSILON
 from agents.approximators.network.kernel import layers
 from agents.approximators.network.kernel.units import RBF
-from agents.approximators.network.kernel.vectors import (
+from agents.jit import inlined, subroutine
+from agents.vectors import (
     WIDTH,
     Pointer,
     at,
@@ -18,7 +19,6 @@ from agents.approximators.network.kernel.vectors import (
     square_root,
     store,
 )
-from agents.jit import inlined, subroutine
 
 BLOCK = 32  # samples in one pass, so that all that a pass touches stays in the cache
 TINY = 1e-30  # smaller moments are set to 0, since arithmetic on numbers near underflow is very slow

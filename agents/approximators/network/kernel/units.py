@@ -6,7 +6,8 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from agents.approximators.network.architecture import UNITS
-from agents.approximators.network.kernel.vectors import (
+from agents.jit import inlined
+from agents.vectors import (
     Vector,
     filled,
     if_less,
@@ -14,7 +15,6 @@ from agents.approximators.network.kernel.vectors import (
     magnitude,
     multiply_add,
 )
-from agents.jit import inlined
 
 SIGMOID, SINE, RBF, RELU, TANH = map(list(UNITS).index, ("sigmoid", "sine", "rbf", "relu", "tanh"))
 

@@ -1,7 +1,8 @@
 """Teach numba a vector of 16 floats, with the usual arithmetic, so that kernels can say what stays in registers.
 
 LLVM turns each operation into the widest instructions that the processor has. Where an operation takes a
-vector, a plain number stands for 16 copies of itself. A pointer is the address of a float32.
+vector, a plain number stands for 16 copies of itself. A vector has the precision of the memory that it was
+loaded from, float32 or float64. One that is made by `filled` is float32.
 """
 
 import operator
@@ -19,16 +20,23 @@ Vector = Any
 Pointer = Any
 
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
-_POINTER = types.CPointer(types.float32)
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Vector")
+    def __init__(self, number: Any, storage: Any) -> None:
+        super().__init__(f"Vector({number})")
+        self.number, self.storage = number, storage
 
 
-_VECTOR = _VectorType()
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+_VECTOR = _VectorType(types.float32, _FLOATS)
+_DOUBLES = _VectorType(types.float64, ir.VectorType(ir.DoubleType(), WIDTH))
+_VECTOR_OF = {kind.number: kind for kind in (_VECTOR, _DOUBLES)}
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.storage))
+
+
+def _vector_among(*kinds: Any) -> Any:
+    """The type of an operation's vectors, or None if it has none."""
+    return next((kind for kind in kinds if isinstance(kind, _VectorType)), None)
 
 
 def _places(places: Sequence[int]) -> Any:
@@ -39,11 +47,12 @@ def _shuffled(builder: Any, vector: Any, places: Sequence[int]) -> Any:
     return builder.shuffle_vector(vector, vector, _places(places))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _VECTOR:
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, wanted: Any = _VECTOR) -> Any:
+    if kind == wanted:
         return value
-    number = context.cast(builder, value, kind, types.float32)
-    return _shuffled(builder, builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0)), [0] * WIDTH)
+    number = context.cast(builder, value, kind, wanted.number)
+    first = builder.insert_element(wanted.storage(None), number, ir.IntType(32)(0))
+    return _shuffled(builder, first, [0] * WIDTH)
 
 
 def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,21 +60,22 @@ def _generator(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(_as_vector(context, builder, *pair) for pair in pairs))
+        wanted = _vector_among(*signature.args, _VECTOR)
+        return emit(builder, *(_as_vector(context, builder, *pair, wanted) for pair in pairs))
 
     return generate
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), vectors
-    )
+    storage = vectors[0].type
+    kind, name = ir.FunctionType(storage, [storage] * len(vectors)), f"llvm.{name}.v{WIDTH}"
+    function = cgutils.get_or_insert_function(builder.module, kind, name + storage.element.intrinsic_name)
+    return builder.call(function, vectors)
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    type_callable(symbol)(lambda _: lambda left, right: _VECTOR if _VECTOR in (left, right) else None)
-    for kinds in ((_VECTOR, _VECTOR), (_VECTOR, types.Number), (types.Number, _VECTOR)):
+    type_callable(symbol)(lambda _: lambda left, right: _vector_among(left, right))
+    for kinds in ((_VectorType, _VectorType), (_VectorType, types.Number), (types.Number, _VectorType)):
         lower_builtin(symbol, *kinds)(_generator(getattr(ir.IRBuilder, instruction)))
 
 
@@ -86,7 +96,8 @@ def filled(_typing: Any, number: Any) -> Any:
 @_primitive
 def multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a × b + c, in one instruction."""
-    return _VECTOR(a, b, c), _generator(lambda builder, *vectors: _call(builder, "fmuladd", *vectors))
+    signature = _vector_among(a, b, c)(a, b, c)
+    return signature, _generator(lambda builder, *vectors: _call(builder, "fmuladd", *vectors))
 
 
 @_primitive
@@ -106,7 +117,24 @@ def if_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     def emit(builder: Any, left: Any, right: Any, *choices: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", left, right), *choices)
 
-    return _VECTOR(a, b, then, otherwise), _generator(emit)
+    return _vector_among(a, b)(a, b, then, otherwise), _generator(emit)
+
+
+@_primitive
+def at_most(_typing: Any, x: Any, limit: Any) -> Any:
+    """A uint64 whose bit i is set if number i of `x` is at most `limit`."""
+
+    def emit(builder: Any, vector: Any, limits: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", vector, limits), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.uint64(x, limit), _generator(emit)
+
+
+@_primitive
+def lowest_bit(_typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set in a uint64, or 64 if none is."""
+    return types.int64(types.uint64), lambda _c, builder, _s, args: builder.cttz(args[0], cgutils.false_bit)
 
 
 def _first(builder: Any, counts: Any) -> Any:
@@ -179,22 +207,33 @@ def store_totals(_typing: Any, pointer: Any, a: Any, b: Any, c: Any, d: Any, bia
 
 @_primitive
 def start_of(_typing: Any, array: Any) -> Any:
-    """A pointer to a contiguous float32 array, which the caller must keep alive."""
+    """A pointer to a contiguous array, which the caller must keep alive."""
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return context.make_array(array)(context, builder, arguments[0]).data
 
-    return (_POINTER(array), generate) if array.dtype == types.float32 and array.layout == "C" else None
+    return (types.CPointer(array.dtype)(array), generate) if array.layout == "C" else None
 
 
 @_primitive
 def at(_typing: Any, pointer: Any, offset: Any) -> Any:
-    """The pointer `offset` floats further on."""
-    return _POINTER(_POINTER, types.int64), lambda _c, builder, _s, args: builder.gep(args[0], args[1:])
+    """The pointer `offset` numbers further on."""
+    return pointer(pointer, types.int64), lambda _c, builder, _s, args: builder.gep(args[0], args[1:])
+
+
+@_primitive
+def read_as(_typing: Any, pointer: Any, number: Any) -> Any:
+    """The same address, as that of another type of `number`, such as `np.float32`."""
+    result = types.CPointer(number.instance_type)
+    return result(pointer, number), lambda c, builder, _s, args: builder.bitcast(
+        args[0], c.get_value_type(result)
+    )
 
 
 def _vector_address(builder: Any, pointer: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(pointer, [offset]), _FLOATS.as_pointer())
+    return builder.bitcast(
+        builder.gep(pointer, [offset]), ir.VectorType(pointer.type.pointee, WIDTH).as_pointer()
+    )
 
 
 @_primitive
@@ -202,7 +241,7 @@ def load(_typing: Any, pointer: Any, offset: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.load(_vector_address(builder, *arguments), align=4)
 
-    return _VECTOR(_POINTER, types.int64), generate
+    return _VECTOR_OF[pointer.dtype](pointer, types.int64), generate
 
 
 @_primitive
@@ -216,7 +255,7 @@ def load_first(_typing: Any, pointer: Any, offset: Any, count: Any) -> Any:
         name = f"llvm.masked.load.v{WIDTH}f32.p0"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
-    return _VECTOR(_POINTER, types.int64, count), generate
+    return _VECTOR(pointer, types.int64, count), generate
 
 
 @_primitive
@@ -224,7 +263,7 @@ def store(_typing: Any, pointer: Any, offset: Any, vector: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _vector_address(builder, *arguments[:2]), align=4)
 
-    return types.void(_POINTER, types.int64, _VECTOR), generate
+    return types.void(pointer, types.int64, _VECTOR_OF[pointer.dtype]), generate
 
 
 @_primitive
@@ -246,4 +285,4 @@ def transpose_tile(_typing: Any, target: Any, source: Any, stride: Any) -> Any:
         for row in range(TILE):
             builder.store(rows[row], address(arguments[0], row), align=4)
 
-    return types.void(_POINTER, _POINTER, types.int64), generate
+    return types.void(target, source, types.int64), generate
