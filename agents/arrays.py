@@ -34,6 +34,23 @@ def grown(array: Array, size: int, axis: int = 1) -> Array:
     return larger
 
 
+def by_action(estimators: int, runs: int, size: int, actions: int) -> tuple[Array, Array]:
+    """Zeros for values: as (estimators, actions, runs, B) for a kernel to fill, and as (estimators, runs, B, actions).
+
+    Rules compare actions, which numpy does fastest when each action's values lie together in memory.
+    """
+    values = np.zeros((estimators, actions, runs, size), np.float32)
+    return values, values.transpose(0, 2, 3, 1)
+
+
+def keep_newest(copies: Array, present: Array, chosen: Array) -> None:
+    """For the chosen runs, put the `present` estimators at the front of `copies`, and drop the oldest."""
+    count = present.shape[1]
+    if copies.shape[1] > count:
+        copies[chosen, count:] = copies[chosen, :-count]
+    copies[chosen, :count] = present[chosen]
+
+
 def library_of(array: Any) -> Any:
     """numpy for an array and torch for a tensor, so that one formula can serve both."""
     return sys.modules[type(array).__module__.partition(".")[0]]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from agents.arrays import Array
-from agents.jit import kernel
+from agents.jit import allocating_kernel, kernel
 from agents.randomness import uniform
 from agents.settings import Settings
 
@@ -36,7 +36,7 @@ def level(settings: Settings, episodes: int) -> float:
     return math.nan if settings.exploration == "visits" else _level(schedule_of(settings), episodes)
 
 
-@kernel
+@allocating_kernel
 def draw_actions(
     q: Array,
     legal: Array,
@@ -46,14 +46,14 @@ def draw_actions(
     counts: Array,
     scales: Array,
     choice: Array,
-) -> Array:
+    actions: Array,
+) -> None:
     """With chance ε a legal action at random, and else one from a softmax. At temperature 0 that is a best one.
 
-    `q` is (runs, 1, actions), and temperatures are in units of `scales`. Fills (2, runs) `choice` with the
-    chosen action's value and the best value, which is NaN if any value is not finite.
+    `q` is (actions, runs), and temperatures are in units of `scales`. Fills `actions`, and (2, runs) `choice` with
+    the chosen action's value and the best value, which is NaN if any value is not finite.
     """
-    runs, _, n = q.shape
-    actions = np.zeros(runs, np.int64)
+    n, runs = q.shape
     weights = np.empty(n)
     for run in range(runs):
         if not live[run]:
@@ -63,12 +63,12 @@ def draw_actions(
         best, n_legal, finite = -math.inf, 0, True
         for action in range(n):
             if legal[run, action]:
-                best = max(best, q[run, 0, action])
-                finite &= math.isfinite(q[run, 0, action])
+                best = max(best, q[action, run])
+                finite &= math.isfinite(q[action, run])
                 n_legal += 1
         total = 0.0
         for action in range(n):
-            gap = q[run, 0, action] - best if finite else 0.0
+            gap = q[action, run] - best if finite else 0.0
             weight = math.exp(gap / temperature) if temperature else 1.0 * (gap == 0)
             weights[action] = weight if legal[run, action] else 0.0
             total += weights[action]
@@ -78,5 +78,4 @@ def draw_actions(
             if legal[run, action] and chance > 0 and left >= 0:
                 actions[run] = action
                 left -= chance
-        choice[0, run], choice[1, run] = q[run, 0, actions[run]], best if finite else math.nan
-    return actions
+        choice[0, run], choice[1, run] = q[actions[run], run], best if finite else math.nan

@@ -24,18 +24,28 @@ _FILES = [path for pattern in _SHARED_SOURCES for path in sorted(Path(__file__).
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES)).hexdigest()[:12]
 
 
-def _compiled(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+def _compiled(function: Function, makes_arrays: bool = False, **options: Any) -> Function:
+    # Without the means to make arrays, a function is quicker both to compile and to call.
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": makes_arrays}
     return cast(Function, numba.njit(**options)(function))
 
 
-def kernel(function: Function) -> Function:
-    """A compiled function that Python or another kernel calls."""
+def _cached(function: Function, makes_arrays: bool) -> Function:
     function.__qualname__ += f"_{_DIGEST}"  # the cache is named after the function
     try:
-        return _compiled(function, forceinline=True, cache=True)
+        return _compiled(function, makes_arrays, cache=True)
     except RuntimeError:  # nowhere to write a cache
-        return _compiled(function, forceinline=True)
+        return _compiled(function, makes_arrays)
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls. It works in the arrays that it is given."""
+    return _cached(function, makes_arrays=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A `kernel` that makes arrays of its own."""
+    return _cached(function, makes_arrays=True)
 
 
 def inlined(function: Function) -> Function:
@@ -44,5 +54,5 @@ def inlined(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """A large function that only kernels call, and that makes no arrays. It is compiled once for all."""
-    return _compiled(function, no_cpython_wrapper=True, _nrt=False)
+    """A large function that only kernels call. It is compiled once for all."""
+    return _compiled(function, no_cpython_wrapper=True)

@@ -97,10 +97,13 @@ class Learner:
         by_visits = self.settings.exploration == "visits"
         counts = self.approximator.visit(inputs, live) if by_visits else self.memory.episodes
         q = self.predict(inputs, live[:, None], None if legal is None else legal[:, None])
-        q = np.ascontiguousarray(q, np.float32)
+        q, actions = np.ascontiguousarray(q[:, 0].T, np.float32), np.zeros(len(q), np.int64)
         legal, scales = self._all_legal if legal is None else legal, self.problem.value_scale
         streams = self.streams.exploration
-        return exploration.draw_actions(q, legal, live, streams, self._schedule, counts, scales, self.choice)
+        exploration.draw_actions(
+            q, legal, live, streams, self._schedule, counts, scales, self.choice, actions
+        )
+        return actions
 
     def learn(self, learning: Array) -> None:
         """Replay, after the `learning` runs have each added a step or an episode to the memory."""

@@ -9,14 +9,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from agents.arrays import CACHE_LINE, Array
-from agents.jit import kernel
+from agents.jit import inlined
+from agents.vectors import Pointer, at, read_as, start_of
 
 
 def _define_prefetch(_context: Any, address: Any) -> Any:
     """Ask the processor to start loading an address. It never faults."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        flag, pointer = ir.IntType(32), builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        flag, pointer = ir.IntType(32), builder.bitcast(arguments[0], cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # to read, and keep, data
@@ -27,7 +28,13 @@ def _define_prefetch(_context: Any, address: Any) -> Any:
 _prefetch: Any = intrinsic(_define_prefetch)
 
 
-@kernel
+@inlined
+def prefetch(start: Pointer, count: int) -> None:
+    """Ask for `count` numbers of 4 bytes."""
+    for offset in range(0, count, CACHE_LINE // 4):
+        _prefetch(at(start, offset))
+
+
+@inlined
 def prefetch_row(rows: Array, row: int) -> None:
-    for offset in range(0, rows.strides[0], CACHE_LINE):
-        _prefetch(rows.ctypes.data + np.uint64(row * rows.strides[0] + offset))
+    prefetch(read_as(at(start_of(rows), row * rows.shape[1]), np.float32), rows.strides[0] // 4)

@@ -22,9 +22,8 @@ def td_target(reward: float, gamma: float, next_value: float, continues: bool) -
 
 
 @kernel
-def _td_targets(rows: Array, gammas: Array, next_values: Array) -> Array:
-    """`td_target` for each estimator, run and transition. `next_values` may have one row for all estimators."""
-    targets = np.empty((len(gammas), rows.shape[0], rows.shape[1]), np.float32)
+def _td_targets(rows: Array, gammas: Array, next_values: Array, targets: Array) -> None:
+    """Fill (estimators, runs, B) `targets`. `next_values` may have one row for all estimators."""
     for estimator in range(len(gammas)):
         own = min(estimator, len(next_values) - 1)
         for run in range(rows.shape[0]):
@@ -33,7 +32,6 @@ def _td_targets(rows: Array, gammas: Array, next_values: Array) -> Array:
                 targets[estimator, run, place] = td_target(
                     reward, gammas[estimator, run], next_values[own, run, place], continues
                 )
-    return targets
 
 
 def among_legal(value: Callable[[Array], Array], q: Array, legal: Array) -> Array:
@@ -70,7 +68,8 @@ class Targets:
             next_value = next_value - self.cured * self._over_actions(self._lemma_cost, batch, q)
         if self.later_steps:
             next_value = self.later_steps.mixed_in(batch, next_value, self._legal_only(batch, q[0]))
-        targets = _td_targets(batch.rows, self.gammas, np.ascontiguousarray(next_value, np.float32))
+        targets = np.empty((len(self.gammas), *batch.ids.shape), np.float32)
+        _td_targets(batch.rows, self.gammas, np.ascontiguousarray(next_value, np.float32), targets)
         if settings.pseudo_cost:
             targets -= self.cured * settings.pseudo_cost * batch.continues
         if self.later_steps:

@@ -1,5 +1,7 @@
 """Options that several approximators have."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from agents.arrays import Array
@@ -29,8 +31,7 @@ TARGET_EVERY = Option(
 PESSIMISM = Option(0.0, "pull to low values where data is sparse", cure=True, search=Search(5e-4, 1))
 
 
-def step_sizes(settings: Settings, episodes: Array) -> Array:
-    """Each run's step size, once it has finished that many `episodes`."""
-    if not settings.anneal_episodes:
-        return np.full(len(episodes), float(settings.learning_rate))
-    return np.asarray(settings.learning_rate / (1 + (episodes / settings.anneal_episodes) ** 2))
+def step_size_schedule(settings: Settings, runs: int) -> Callable[[Array], Array]:
+    """A function from the episodes that each run has finished to its step size."""
+    first, halving = np.full(runs, float(settings.learning_rate)), settings.anneal_episodes
+    return (lambda episodes: first / (1 + (episodes / halving) ** 2)) if halving else lambda _: first

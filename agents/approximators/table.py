@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from agents.approximators.base import Approximator
-from agents.approximators.shared_options import LAYOUT, STEP_SIZE, TARGET_EVERY, step_sizes
-from agents.arrays import Array, State
+from agents.approximators.shared_options import LAYOUT, STEP_SIZE, TARGET_EVERY, step_size_schedule
+from agents.arrays import Array, State, by_action, keep_newest
 from agents.jit import kernel
 from agents.options import Option, Search
 from agents.problem import Problem
@@ -21,28 +21,32 @@ COUNT, PREVIOUS, TARGET_MEAN, TARGET_SCATTER, SQUARED_WEIGHTS = range(5)
 
 
 @kernel
-def _cells(observations: Array, low: Array, bins_per_unit: Array, bins: Array) -> Array:
-    cells = np.zeros(len(observations), np.float32)
-    for row in range(len(observations)):
-        stride = 1
+def _find_cells(observations: Array, low: Array, bins_per_unit: Array, bins: Array, cells: Array) -> None:
+    for row in range(len(cells)):
+        cell, stride = 0.0, 1
         for axis in range(len(bins)):
-            place = np.floor((observations[row, axis] - low[axis]) * bins_per_unit[axis])
-            cells[row] += stride * (min(place, bins[axis] - 1) if place > 0 else 0)
+            place = np.floor((observations[row * len(bins) + axis] - low[axis]) * bins_per_unit[axis])
+            cell += stride * (min(place, bins[axis] - 1) if place > 0 else 0)
             stride *= bins[axis]
-    return cells
+        cells[row] = cell
 
 
 @kernel
-def _look_up(tables: Array, rows: Array, column: int) -> Array:
-    """(runs, tables, cells, actions) entries at the cells in a column of `rows`, as (tables, runs, actions, B)."""
+def _copy_entries(tables: Array, rows: Array, column: int, values: Array) -> None:
     runs, count, _, actions = tables.shape
-    values = np.empty((count, runs, actions, rows.shape[1]), np.float32)
     for run in range(runs):
         for place in range(rows.shape[1]):
             cell = int(rows[run, place, column])
             for table in range(count):
                 for action in range(actions):
-                    values[table, run, action, place] = tables[run, table, cell, action]
+                    values[table, action, run, place] = tables[run, table, cell, action]
+
+
+def _look_up(tables: Array, rows: Array, column: int) -> Array:
+    """The entries of (runs, tables, cells, actions) `tables` at the cells in a column of (runs, B, ...) `rows`."""
+    runs, count, _, actions = tables.shape
+    to_fill, values = by_action(count, runs, rows.shape[1], actions)
+    _copy_entries(tables, rows, column, to_fill)
     return values
 
 
@@ -135,28 +139,29 @@ class Table(Approximator):
         keeps_records = bool(settings.step_size_power) or self.reads in ("errors", "previous")
         self.records = np.zeros((*self.table.shape, 5 * keeps_records))
         self.records[..., PREVIOUS : PREVIOUS + 1] = self.table[..., None]
-        self.runs = np.arange(runs)
+        self.runs, self.step_sizes = np.arange(runs), step_size_schedule(settings, runs)
 
     def encode(self, observations: Array) -> Array:
-        rows = np.ascontiguousarray(observations, np.float32).reshape(-1, len(self.bins))
-        return _cells(rows, self.low, self.bins_per_unit, self.bins).reshape(*observations.shape[:-1], 1)
+        cells = np.empty((*observations.shape[:-1], 1), np.float32)
+        numbers = observations.astype(np.float32, copy=False).ravel()
+        _find_cells(numbers, self.low, self.bins_per_unit, self.bins, cells.ravel())
+        return cells
 
     def predict(self, inputs: Array, live: Array) -> Array:
-        return _look_up(self.table, np.ascontiguousarray(inputs), 0).swapaxes(2, 3)
+        return _look_up(self.table, np.ascontiguousarray(inputs), 0)
 
     def predict_next(self, batch: Batch) -> Array:
-        return _look_up(self.table, batch.rows, FIRST_INPUT + 1).swapaxes(2, 3)
+        return _look_up(self.table, batch.rows, FIRST_INPUT + 1)
 
     def fit(self, batch: Batch, targets: Array) -> None:
-        rates, power = step_sizes(self.settings, self.memory.episodes), float(self.settings.step_size_power)
+        rates, power = self.step_sizes(self.memory.episodes), float(self.settings.step_size_power)
         _move(self.table, self.records, batch.rows, batch.valid, targets, rates, power)
 
     def keep_copy(self, chosen: Array) -> None:
-        older = self.copies[chosen, : -self.estimators]
-        self.copies[chosen] = np.concatenate([self.table[chosen], older], axis=1)
+        keep_newest(self.copies, self.table, chosen)
 
     def predict_copies(self, batch: Batch) -> Array:
-        return _look_up(self.copies, batch.rows, FIRST_INPUT + 1).swapaxes(2, 3)
+        return _look_up(self.copies, batch.rows, FIRST_INPUT + 1)
 
     def _next_records(self, batch: Batch) -> Array:
         """(1, runs, B, actions, 5), for the one estimator that rules which read them have."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from agents.arrays import Array
-from agents.jit import kernel
+from agents.jit import allocating_kernel, kernel
 from agents.options import Option
 from agents.randomness import below
 from agents.replay.declaration import Replay
@@ -13,7 +13,7 @@ from agents.replay.memory import Batch, Memory, gather
 from agents.settings import Settings
 
 
-@kernel
+@allocating_kernel
 def _choose(bounds: Array, totals: Array, streams: Array, learning: Array, window: int, spans: Array) -> None:
     """Fill (runs, n, 2) `spans` with the end and length of the newest episode, and of a random choice of others."""
     forgotten, episodes = totals[1], totals[2]

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from agents.arrays import Array, State, aligned_zeros, grown
-from agents.jit import inlined, kernel
-from agents.prefetch import prefetch_row
+from agents.jit import inlined, kernel, subroutine
+from agents.prefetch import prefetch
 from agents.randomness import below
+from agents.vectors import WIDTH, at, load, start_of, store
 
 # A transition is one row of float32, so that reading it at random costs one cache miss. After these columns
 # come the inputs, the next inputs, and any extras that describe the next state.
 REWARD, CONTINUES, ACTION, OWNER, FIRST_INPUT = range(5)
 EVERYONE = -1  # the owner of a transition that trains all of a run's estimators
-ROWS_AHEAD = 16
 SPARE_ROWS = 64
 
 
@@ -97,21 +97,24 @@ def _forget(
             _list_anew(rows, lists, counts, run, keep)
 
 
-@kernel
+@subroutine
 def gather(stored: Array, ids: Array, valid: Array, rows: Array) -> None:
     """rows[run, place] = stored[run, ids[run, place]], wherever `valid`."""
-    width = np.uint64(stored.shape[2])
-    for run in range(len(ids)):
-        source, size = stored[run], ids.shape[1]
-        for place in range(min(ROWS_AHEAD, size)):
-            prefetch_row(source, ids[run, place])
+    (runs, size), (_, capacity, width) = ids.shape, stored.shape
+    for run in range(runs):
+        following = min(run + 1, runs - 1)  # whose rows are asked for while this run's are copied
         for place in range(size):
-            if place + ROWS_AHEAD < size:
-                prefetch_row(source, ids[run, place + ROWS_AHEAD])
+            prefetch(at(start_of(stored), (following * capacity + ids[following, place]) * width), width)
             if valid[run, place]:
-                index = np.uint64(ids[run, place])
-                for column in range(width):
-                    rows[run, place, column] = source[index, column]
+                source = at(start_of(stored), (run * capacity + ids[run, place]) * width)
+                target = at(start_of(rows), (run * size + place) * width)
+                if width < WIDTH:
+                    for column in range(width):
+                        target[column] = source[column]
+                    continue
+                for column in range(0, width, WIDTH):
+                    first = min(column, width - WIDTH)  # the last vector overlaps the one before
+                    store(target, first, load(source, first))
 
 
 class Batch:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from agents.arrays import Array
 from agents.jit import kernel
 from agents.options import Option
+from agents.prefetch import prefetch
 from agents.randomness import below
 from agents.replay.declaration import Replay
 from agents.replay.memory import Batch, Memory, gather
 from agents.settings import Settings
+from agents.vectors import at, start_of
 
 
 @kernel
@@ -30,7 +32,15 @@ def _draw(
             for place in range(group * size, (group + 1) * size):
                 valid[run, place] = count > 0
                 if count:
-                    ids[run, place] = lists[run, group, below(streams, run, count)]
+                    ids[run, place] = below(streams, run, count)
+                    prefetch(
+                        at(start_of(lists), (run * groups + group) * lists.shape[2] + ids[run, place]), 1
+                    )
+    for run in range(runs):
+        for group in range(groups):
+            for place in range(group * size, (group + 1) * size):
+                if valid[run, place]:
+                    ids[run, place] = lists[run, group, ids[run, place]]
     gather(stored, ids, valid, rows)
 
 

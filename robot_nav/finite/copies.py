@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from robot_nav.finite.mdp import FiniteMDP
 from robot_nav.kernels import table_steps
 
+_AT_RANDOM = np.zeros(0, np.int64)
+
 
 class FiniteCopies:
     """`count` copies of a task. None restarts by itself, and an episode's luck follows from its seed alone.
@@ -18,6 +20,7 @@ class FiniteCopies:
     Attributes:
         observations: (count, D) float32, what each copy sees.
         masks: (count, A), each copy's legal actions, or None if the task masks nothing.
+        terminated, truncated, succeeded: (count,), how each copy's last step went.
     """
 
     def __init__(self, mdp: FiniteMDP, count: int, time_limit: int | None = None) -> None:
@@ -27,25 +30,13 @@ class FiniteCopies:
         self.masks = self._masks if mdp.has_masks else None
         self._copies = np.zeros(count, table_steps.COPY)
         self._rewards, self._flags = np.zeros(count), np.zeros((3, count), bool)
+        self.terminated, self.truncated, self.succeeded = self._flags
         self._cumulative_starts = np.cumsum(mdp.starts)
         self._rules = mdp.slip, mdp.noise == "normal", time_limit or sys.maxsize
 
     @property
     def states(self) -> NDArray[np.int64]:
         return self._copies["state"]
-
-    @property
-    def terminated(self) -> NDArray[np.bool_]:
-        return np.asarray(self._flags[table_steps.TERMINATED])
-
-    @property
-    def truncated(self) -> NDArray[np.bool_]:
-        """Which copies reached the time limit on the last step."""
-        return np.asarray(self._flags[table_steps.TRUNCATED])
-
-    @property
-    def succeeded(self) -> NDArray[np.bool_]:
-        return np.asarray(self._flags[table_steps.SUCCEEDED])
 
     def seed(self, chosen: NDArray[np.bool_], seeds: NDArray[np.uint64]) -> None:
         table_steps.seed_all(self._copies, self._one_each(seeds, np.uint64), self._one_each(chosen, bool))
@@ -62,17 +53,15 @@ class FiniteCopies:
         """
         chosen, mdp = self._one_each(chosen, bool), self.mdp
         if states is not None:
-            states = self._one_each(states, np.int64)[chosen]
-            if not ((states >= 0) & (states < mdp.n_states)).all():
+            states = np.array(self._one_each(states, np.int64))
+            if not ((states >= 0) & (states < mdp.n_states))[chosen].all():
                 raise ValueError(f"states must be from 0 to {mdp.n_states - 1}")
         if seeds is not None:
             self.seed(chosen, seeds)
-        table_steps.restart_all(self._copies, chosen, self._cumulative_starts)
-        if states is not None:
-            self.states[chosen] = states
-        self._flags &= ~chosen
-        mdp.observations.take(self.states, axis=0, out=self.observations)
-        mdp.masks.take(self.states, axis=0, out=self._masks)
+        table_steps.restart_all(
+            *(self._copies, chosen, self._cumulative_starts, _AT_RANDOM if states is None else states),
+            *(mdp.masks, mdp.observations, self.observations, self._masks, self._flags),
+        )
 
     def step(
         self, actions: NDArray[np.int64], live: NDArray[np.bool_]

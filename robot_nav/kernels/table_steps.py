@@ -9,6 +9,8 @@ from robot_nav.kernels.physics import Record, Records
 
 COPY = np.dtype([("state", np.int64), ("steps", np.int64), ("stream", np.uint64)])
 TERMINATED, TRUNCATED, SUCCEEDED = range(3)  # The rows of `step_all`'s flags.
+Shown = tuple[NDArray[np.float32], NDArray[np.bool_]]
+"""Each copy's observation and legal actions."""
 
 
 @kernel
@@ -18,14 +20,36 @@ def seed_all(copies: Records, seeds: NDArray[np.uint64], chosen: NDArray[np.bool
             copies[i].stream = streams.from_seed(seeds[i])
 
 
+@inlined
+def _show(state: int, seen_in: NDArray[np.float32], legal: NDArray[np.bool_], shown: Shown, i: int) -> None:
+    observations, masks = shown
+    for k in range(observations.shape[1]):
+        observations[i, k] = seen_in[state, k]
+    for action in range(masks.shape[1]):
+        masks[i, action] = legal[state, action]
+
+
 @kernel
-def restart_all(copies: Records, chosen: NDArray[np.bool_], cumulative_starts: NDArray[np.float64]) -> None:
+def restart_all(
+    copies: Records,
+    chosen: NDArray[np.bool_],
+    cumulative_starts: NDArray[np.float64],
+    states: NDArray[np.int64],
+    legal: NDArray[np.bool_],
+    seen_in: NDArray[np.float32],
+    observations: NDArray[np.float32],
+    masks: NDArray[np.bool_],
+    flags: NDArray[np.bool_],
+) -> None:
+    """Start the chosen copies in `states`, or at random if that is empty, and write what they see."""
     for i in range(len(copies)):
         if chosen[i]:
             copy = copies[i]
             copy.stream, u = streams.uniform(copy.stream)
-            copy.state = np.searchsorted(cumulative_starts, u * cumulative_starts[-1], "right")
-            copy.steps = 0
+            drawn = np.searchsorted(cumulative_starts, u * cumulative_starts[-1], "right")
+            copy.state, copy.steps = states[i] if len(states) else drawn, 0
+            flags[TERMINATED, i] = flags[TRUNCATED, i] = flags[SUCCEEDED, i] = False
+            _show(copy.state, seen_in, legal, (observations, masks), i)
 
 
 @kernel
@@ -62,10 +86,7 @@ def step_all(
         copy.state, copy.steps = outcome.next_state, copy.steps + 1
         flags[TERMINATED, i], flags[SUCCEEDED, i] = outcome.terminated, outcome.success
         flags[TRUNCATED, i] = copy.steps >= time_limit
-        for k in range(observations.shape[1]):
-            observations[i, k] = seen_in[copy.state, k]
-        for action in range(n_actions):
-            masks[i, action] = legal[copy.state, action]
+        _show(copy.state, seen_in, legal, (observations, masks), i)
     return True
 
 

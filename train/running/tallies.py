@@ -14,6 +14,7 @@ from train.tasks.base import QFunction
 EPISODES, TD_ERRORS, TD_SIZES, REWARDS = range(4)
 # The rows of `first_actions`, which do so too.
 JUDGED, OPTIMAL = range(2)
+MOST_STARTS = 200  # that wait for `judge_first_actions`, in each run
 TIE = 1e-9  # an action is optimal if its Q* is within this share of V*
 
 
@@ -65,9 +66,6 @@ def _note_starts(starts: Array, counts: Array, starting: Array, observations: Ar
 class Tallies:
     """`optimal_q` judges first actions. Nothing here reaches a learner but the TD errors of its own values."""
 
-    MOST_STARTS = 200
-    """The most episodes between two calls of `judge_first_actions`."""
-
     def __init__(self, gammas: Sequence[float], observation_size: int, optimal_q: QFunction | None) -> None:
         runs = len(gammas)
         self.gammas, self.optimal_q = np.array(gammas, np.float64), optimal_q
@@ -76,7 +74,9 @@ class Tallies:
         self._errors = np.full((2, runs), np.nan)
         self.latest_errors = self._errors[1]
         """The TD errors that the last step completed, or NaN."""
-        self._starts = np.zeros((runs, self.MOST_STARTS * bool(optimal_q), 1 + observation_size), np.float32)
+        self.most_episodes = MOST_STARTS if optimal_q else math.inf
+        """The most episodes that may pass between two calls of `judge_first_actions`."""
+        self._starts = np.zeros((runs, MOST_STARTS * bool(optimal_q), 1 + observation_size), np.float32)
         self._start_counts = np.zeros(runs, np.int64)
 
     def note_step(

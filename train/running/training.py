@@ -38,21 +38,23 @@ class Training:
         self.loop: TrainingLoop = make_loop(self.learner, self.task, self.gammas, self.tallies)
         self.episode = 0
         self.history: list[State] = []
+        self.seconds = 0.0  # spent on training in this process
         self._round = 1  # episodes between two looks at the clock
 
     def advance(self, seconds: float) -> None:
         """Train for about this long, and for at least one episode, or until training ends."""
         job, deadline = self.job, time.monotonic() + seconds
+        every = job.eval_every or job.episodes
         while self.episode < job.episodes:
-            every = job.eval_every or job.episodes
             until = min(self.episode + self._round, (self.episode // every + 1) * every, job.episodes)
             started, episodes = time.monotonic(), until - self.episode
             self._train(until)
             now = time.monotonic()
+            self.seconds += now - started
             # Runs wait for each other at the end of a round, so rounds are as long as the time allows.
-            fitting = episodes * seconds / 2 / max(now - started, 1e-9)
-            self._round = int(max(1, min(fitting, 4 * self._round, Tallies.MOST_STARTS)))
-            if now >= deadline:
+            fitting = episodes * seconds / max(now - started, 1e-9)
+            self._round = int(max(1, min(fitting, 8 * self._round, self.tallies.most_episodes)))
+            if now + (now - started) / 2 >= deadline:
                 return
 
     def _train(self, until: int) -> None:

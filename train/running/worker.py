@@ -15,6 +15,7 @@ from train.running.training import Training
 from train.store import record
 
 SHORTEST_SLICE, LONGEST_SLICE = 1.5, 30.0  # seconds; the longest is what a kill can lose
+TORCH_SLICE = 10.0  # torch computes the runs that wait for a save too, so its slices grow to this
 BYTES_PER_SLICE_SECOND = 2e6  # large archives are saved less often, to keep saving a small share
 
 
@@ -70,7 +71,9 @@ def _train_a_slice(job: Job, archive: bytes | None) -> Training:
                 training.restore(dict(saved))
             restoring = time.monotonic() - started
     overhead = max(10 * restoring, len(archive or b"") / BYTES_PER_SLICE_SECOND)
-    training.advance(min(max(overhead, SHORTEST_SLICE), LONGEST_SLICE))
+    uses_torch = job.parts.approximator.uses_torch(job.parts.settings, job.device)
+    shortest = max(SHORTEST_SLICE, min(2 * training.seconds, TORCH_SLICE) * uses_torch)
+    training.advance(min(max(overhead, shortest), LONGEST_SLICE))
     if training.episode < job.episodes:
         _last.training = training
     return training

@@ -9,7 +9,7 @@ import numpy as np
 
 from agents.approximators.instance.keys import NEAREST, NO_ONE, distance_at, insert, merge_pair, split_keys
 from agents.arrays import Array, grown
-from agents.jit import inlined, kernel, subroutine
+from agents.jit import allocating_kernel, inlined, subroutine
 from agents.prefetch import prefetch_row
 from agents.vectors import WIDTH, at, at_most, filled, load, lowest_bit, start_of, store
 
@@ -94,7 +94,7 @@ def _split(nodes: Nodes, run: int, node: int, first_child: int, point: Array) ->
     nodes.child[run, node] = first_child
 
 
-@kernel
+@allocating_kernel
 def _insert(nodes: Nodes, used: Array, runs: Array, trees: Array, ids: Array, points: Array) -> None:
     scratch = np.empty(points.shape[1], np.float32)
     for row in range(len(runs)):
@@ -112,7 +112,7 @@ def _insert(nodes: Nodes, used: Array, runs: Array, trees: Array, ids: Array, po
             used[run] += 2
 
 
-@kernel
+@allocating_kernel
 def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, keys: Array) -> None:
     child, size, low, high, members, leaves, _ = nodes
     stack, bounds = np.empty(child.shape[1], np.int64), np.empty(child.shape[1], np.float32)
@@ -149,7 +149,7 @@ def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, keys: Array
             keys[row, place] = best[place]
 
 
-@kernel
+@allocating_kernel
 def _offer(
     nodes: Nodes,
     runs: Array,

@@ -111,8 +111,8 @@ class AutogradEngine(Engine):
             for weights in (self._frozen if frozen else [self._current])
         ]
         by_head = np.reshape(found, (len(found), self.runs, self.estimators, self.heads, rows.shape[1], -1))
-        shape = len(found) * self.estimators, self.runs, -1, rows.shape[1]
-        return np.ascontiguousarray(by_head.transpose(0, 2, 1, 3, 5, 4)).reshape(shape).swapaxes(2, 3)
+        shape = len(found) * self.estimators, -1, self.runs, rows.shape[1]
+        return by_head.transpose(0, 2, 3, 5, 1, 4).reshape(shape).transpose(0, 2, 3, 1)
 
     def _lessons(self, batch: Batch, targets: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For each step of the optimiser: each member's inputs, actions and targets, and which of them count.

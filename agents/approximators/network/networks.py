@@ -10,7 +10,7 @@ import numpy as np
 from agents.approximators.base import Approximator
 from agents.approximators.network.architecture import Architecture, output_scales
 from agents.approximators.network.engine import Engine, Fitting
-from agents.approximators.shared_options import LAYOUT, PESSIMISM, STEP_SIZE, TARGET_EVERY, step_sizes
+from agents.approximators.shared_options import LAYOUT, PESSIMISM, STEP_SIZE, TARGET_EVERY, step_size_schedule
 from agents.arrays import Array, State
 from agents.options import Option, Search, keyword_options
 from agents.problem import Problem
@@ -98,7 +98,7 @@ class Networks(Approximator):
         )
         drawn = [self._initial(stream) for stream in self.streams]
         self.engine = self._engine({name: np.stack([run[name] for run in drawn]) for name in drawn[0]})
-        self._rates = step_sizes(settings, np.zeros(problem.runs))
+        self.step_sizes = step_size_schedule(settings, problem.runs)
 
     def _output(self) -> str:
         return str(self.settings.output)
@@ -143,9 +143,7 @@ class Networks(Approximator):
         self.engine.keep_copy(chosen)
 
     def fit(self, batch: Batch, targets: Array) -> None:
-        if self.settings.anneal_episodes:
-            self._rates = step_sizes(self.settings, self.memory.episodes)
-        self.engine.fit(batch, targets, self._rates)
+        self.engine.fit(batch, targets, self.step_sizes(self.memory.episodes))
 
     def updates(self, passes: Array) -> Array:
         """Steps of the optimiser, for the estimator that has taken most."""

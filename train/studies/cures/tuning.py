@@ -26,7 +26,7 @@ from train.studies.cures.tasks import TASKS
 Trial = dict[str, Any]
 """The `values` that were tried, their `score`, the `task` of that score, and whether they were `beaten`."""
 
-TRIALS, SEEDS = 8, 2
+TRIALS, SEEDS = 8, 4
 SHIPPED = Path(__file__).with_name("settings.toml")
 _STEP_SIZES = {"learning_rate": 27, "neighbours": 4}
 """How far each may move from the preset's value, as a factor. Instances have no step size, and the number

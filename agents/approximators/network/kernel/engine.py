@@ -5,7 +5,7 @@ import numpy as np
 from agents.approximators.network.architecture import UNITS, Architecture
 from agents.approximators.network.engine import Engine, Fitting
 from agents.approximators.network.kernel import population, stack
-from agents.arrays import Array, State, aligned_zeros
+from agents.arrays import Array, State, aligned_zeros, by_action, keep_newest
 from agents.replay.memory import Batch
 from agents.vectors import WIDTH
 
@@ -36,6 +36,7 @@ class KernelEngine(Engine):
         self.copies = aligned_zeros((self.runs, copies * self.estimators, self.heads, shape.parameters))
         self.copies[:] = np.tile(self.weights, (1, copies, 1, 1))
         self.workspace = aligned_zeros((stack.workspace_size(shape) + shape.parameters,))
+        self._actions = self.heads * shape.outputs
         # numba reads plain tuples much faster than named ones.
         self._sizes = tuple(shape)
         self._choices = tuple(float(getattr(fitting, name)) for name in population.Method._fields)
@@ -63,10 +64,11 @@ class KernelEngine(Engine):
 
     def predict(self, rows: Array, column: int, live: Array, frozen: bool = False) -> Array:
         weights = self.copies if frozen else self.weights
-        values = population.predict(
-            self._sizes, weights, self.fitting.scales, self.workspace, rows, column, live
+        to_fill, values = by_action(weights.shape[1], self.runs, rows.shape[1], self._actions)
+        population.predict(
+            self._sizes, weights, self.fitting.scales, self.workspace, rows, column, live, to_fill
         )
-        return values.swapaxes(2, 3)
+        return values
 
     def fit(self, batch: Batch, targets: Array, rates: Array) -> None:
         population.fit(
@@ -75,8 +77,7 @@ class KernelEngine(Engine):
         )
 
     def keep_copy(self, chosen: Array) -> None:
-        older = self.copies[chosen, : -self.estimators]
-        self.copies[chosen] = np.concatenate([self.weights[chosen], older], axis=1)
+        keep_newest(self.copies, self.weights, chosen)
 
     def arrays(self) -> dict[str, State]:
         groups = zip(("weights", "means", "squares", "copies"), (*self.learned, self.copies), strict=True)

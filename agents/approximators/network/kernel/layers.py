@@ -8,6 +8,8 @@ weights are centres, and the biases are the logarithms of widths.
 
 import math
 
+import numpy as np
+
 from agents.approximators.network.architecture import NORM_EPSILON
 from agents.approximators.network.kernel.units import activation, exponential, slope
 from agents.jit import inlined, subroutine
@@ -25,6 +27,8 @@ from agents.vectors import (
     total,
     transpose_tile,
 )
+
+ZERO, ONE = np.arange(2)  # numba would compile a function anew for each Python constant that it is given
 
 
 @subroutine
@@ -105,7 +109,7 @@ def dense_backward(
     width: int,
 ) -> None:
     """Add to the gradient of a hidden layer whose z is x · weights + biases."""
-    product(gradient, gradient, width, x, 1, x_width, deltas, inputs, n, width)
+    product(gradient, gradient, width, x, ONE, x_width, deltas, inputs, n, width)
     for column in range(0, width, WIDTH):
         summed = load(gradient, inputs * width + column)
         for sample in range(n):
@@ -123,7 +127,7 @@ def dense_to_inputs(
     for row in range(0, width, TILE):
         for column in range(0, width, TILE):
             transpose_tile(at(transposed, column * width + row), at(weights, row * width + column), width)
-    product(below, spare, 0, deltas, width, 1, transposed, n, units, width)
+    product(below, spare, ZERO, deltas, width, ONE, transposed, n, units, width)
 
 
 @subroutine

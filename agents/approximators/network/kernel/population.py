@@ -11,9 +11,10 @@ import numpy as np
 
 from agents.approximators.network.architecture import FLOOR, OFFSET, STRETCH, UNIT
 from agents.approximators.network.kernel import stack
+from agents.approximators.network.kernel.layers import ONE
 from agents.approximators.network.kernel.stack import BLOCK, DELTAS, INPUTS, Shape, matrix
 from agents.arrays import Array
-from agents.jit import inlined, kernel
+from agents.jit import allocating_kernel, inlined
 from agents.replay.memory import ACTION, FIRST_INPUT, OWNER
 from agents.vectors import WIDTH, Pointer, at, load_first, start_of, store
 
@@ -50,7 +51,7 @@ def _take_inputs(
             store(inputs, sample * shape.inputs + place, load_first(source, place, shape.inputs - place))
 
 
-@kernel
+@allocating_kernel
 def predict(
     sizes: tuple[int, ...],
     weights: Array,
@@ -59,12 +60,12 @@ def predict(
     rows: Array,
     column: int,
     live: Array,
-) -> Array:
-    """(estimators, runs, actions, B) values, at the inputs that begin in `column` of (runs, B, ...) `rows`."""
+    values: Array,
+) -> None:
+    """Fill (estimators, actions, runs, B) `values`, from the inputs that begin in `column` of (runs, B, ...) `rows`."""
     shape, work = Shape(*sizes), start_of(workspace)
     runs, estimators, heads, _ = weights.shape
-    networks, actions = estimators * heads, heads * shape.outputs
-    values = np.zeros((estimators, runs, actions, rows.shape[1]), np.float32)
+    networks = estimators * heads
     places = np.empty((1, rows.shape[1] + 1), np.uint32)
     for run in range(runs):
         count = 0
@@ -79,51 +80,51 @@ def predict(
                 together = min(BLOCK // n, networks - network)
                 own = at(start_of(weights), (run * networks + network) * shape.parameters)
                 outputs = stack.forward(shape, own, work, n, together)
-                estimator, action = divmod(network * shape.outputs, actions)
                 for output in range(together * shape.outputs):
-                    row = at(start_of(values), ((estimator * runs + run) * actions + action) * rows.shape[1])
+                    row = at(
+                        start_of(values), ((network * shape.outputs + output) * runs + run) * rows.shape[1]
+                    )
                     if count == rows.shape[1]:  # the usual case, in which the loop vectorises
                         for sample in range(n):
                             row[first + sample] = outputs[output * n + sample] * stretch + offset
                     else:
                         for sample in range(n):
                             row[places[0, first + sample]] = outputs[output * n + sample] * stretch + offset
-                    estimator, action = (
-                        (estimator, action + 1) if action + 1 < actions else (estimator + 1, 0)
-                    )
-    return values
 
 
 @inlined
 def _sort_by_head(rows: Array, valid: Array, run: int, estimator: int, lists: Array, counts: Array) -> None:
-    heads = len(lists) - 1
-    for head in range(heads + 1):
-        counts[head] = 0
-    count = 0
-    for place in range(valid.shape[1]):
-        owner = rows[run, place, OWNER]
-        if valid[run, place] and (owner < 0 or owner == estimator):
-            own = np.uint32(rows[run, place, ACTION] if heads > 1 else 0)
-            lists[own, np.uint64(counts[own])] = lists[heads, count] = place
-            counts[own] += 1
+    heads, (_, size, width) = len(lists) - 1, rows.shape
+    totals, places, count = start_of(counts), start_of(lists), 0
+    for head in range(heads):
+        totals[head] = 0
+    for place in range(size):
+        row = at(start_of(rows), (run * size + place) * width)
+        if valid[run, place] and (row[OWNER] < 0 or row[OWNER] == estimator):
+            own = int(row[ACTION]) if heads > 1 else 0
+            places[own * size + totals[own]] = places[heads * size + count] = place
+            totals[own] += 1
             count += 1
-    counts[heads] = count
+    totals[heads] = count
 
 
 @inlined
-def _slope_of_loss(method: Method, scales: Pointer, output: float, is_taken: bool, target: float) -> float:
+def _slope_of_loss(
+    method: Method, scales: tuple[float, ...], output: float, is_taken: bool, target: float
+) -> float:
     """The derivative of one sample's loss by one output. Errors are measured in UNITs."""
+    stretch, offset, per_unit, floor = scales
     if not (is_taken or method.pessimism):
         return 0.0
     # With pessimism, an action also learns the lowest value wherever another was taken.
-    target, weight = (target, 1.0) if is_taken else (scales[FLOOR], method.pessimism)
-    error = (output * scales[STRETCH] + scales[OFFSET] - target) / scales[UNIT]
+    target, weight = (target, 1.0) if is_taken else (floor, method.pessimism)
+    error = (output * stretch + offset - target) * per_unit
     if method.huber and abs(error) > 1:
         error = 1.0 if error > 0 else -1.0
-    return float(error * weight * (scales[STRETCH] / scales[UNIT]))
+    return float(error * weight * stretch * per_unit)
 
 
-@kernel
+@allocating_kernel
 def fit(
     sizes: tuple[int, ...],
     choices: tuple[float, ...],
@@ -150,7 +151,7 @@ def fit(
                 continue
             steps[run, estimator] += counts[heads] if one_by_one else 1
             own_targets = at(start_of(targets), (estimator * runs + run) * valid.shape[1])
-            own_scales = at(start_of(scales), run * scales.shape[1])
+            own_scales = scales[run, STRETCH], scales[run, OFFSET], 1 / scales[run, UNIT], scales[run, FLOOR]
             for head in range(heads):
                 weights = at(start_of(learned), ((run * estimators + estimator) * heads + head) * size)
                 means, squares = at(weights, moment), at(weights, 2 * moment)
@@ -162,7 +163,7 @@ def fit(
                 for first in range(0, counts[listed], block):
                     n = min(block, int(counts[listed]) - first)
                     _take_inputs(shape, work, rows, run, FIRST_INPUT, lists, listed, first, n)
-                    outputs, deltas = stack.forward(shape, weights, work, n, 1), matrix(shape, work, DELTAS)
+                    outputs, deltas = stack.forward(shape, weights, work, n, ONE), matrix(shape, work, DELTAS)
                     for sample in range(n):
                         place = lists[listed, first + sample]
                         taken = int(rows[run, place, ACTION]) - head

@@ -3,8 +3,11 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from agents.approximators.network.architecture import ADAM_BETAS, ADAM_EPSILON
 from agents.approximators.network.kernel import layers
+from agents.approximators.network.kernel.layers import ONE, ZERO
 from agents.approximators.network.kernel.units import RBF
 from agents.jit import inlined, subroutine
 from agents.vectors import (
@@ -50,8 +53,8 @@ def layer_start(shape: Shape, layer: int) -> int:
 
 
 # The workspace holds these matrices for the pass as a whole, and then four for each layer.
-INPUTS, DELTAS, DELTAS_BELOW, FIRST_OF_LAYERS = range(4)
-SUMS, OUTPUTS, STANDARD, SCALES = range(4)
+INPUTS, DELTAS, DELTAS_BELOW, FIRST_OF_LAYERS = np.arange(4)
+SUMS, OUTPUTS, STANDARD, SCALES = np.arange(4)
 
 
 @inlined
@@ -61,9 +64,8 @@ def matrix(shape: Shape, work: Pointer, kind: int, layer: int = -1) -> Pointer:
 
 def workspace_size(shape: Shape) -> int:
     """The matrices, and after them room to transpose a layer's weights."""
-    return shape.plane * (FIRST_OF_LAYERS + 4 * (shape.depth + 1)) + (shape.depth > 1) * shape.width * (
-        shape.width + 1
-    )
+    matrices = int(FIRST_OF_LAYERS) + 4 * (shape.depth + 1)
+    return shape.plane * matrices + (shape.depth > 1) * shape.width * (shape.width + 1)
 
 
 @subroutine
@@ -81,7 +83,7 @@ def forward(shape: Shape, weights: Pointer, work: Pointer, n: int, networks: int
             if shape.hidden_unit == RBF:
                 layers.radial_forward(own, own_x, inputs, z, n, inputs, width)
             else:
-                layers.product(z, at(own, inputs * width), 0, own_x, inputs, 1, own, n, inputs, width)
+                layers.product(z, at(own, inputs * width), ZERO, own_x, inputs, ONE, own, n, inputs, width)
             if shape.norm_rows:
                 standard, scales = matrix(shape, work, STANDARD, layer), matrix(shape, work, SCALES, layer)
                 layers.norm_forward(at(own, (inputs + 1) * width), z, standard, scales, n, shape.units, width)

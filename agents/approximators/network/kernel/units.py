@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 
 from agents.approximators.network.architecture import UNITS
 from agents.jit import inlined
@@ -21,11 +20,11 @@ SIGMOID, SINE, RBF, RELU, TANH = map(list(UNITS).index, ("sigmoid", "sine", "rbf
 # Added to a float32, this rounds it to a whole number, and leaves that number in the lowest bits.
 _ROUNDER = 1.5 * 2**23
 _LARGEST_EXPONENT = 60.0  # keeps clear of infinity, and of the tiny numbers that slow a processor down
-# Polynomials, the lowest power first: one fitted to 2ᶠ, and Taylor's in x² for sin(x)/x and cos(x).
-_POWER_OF_TWO = tuple(
-    float(coefficient)
-    for coefficient in Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef
-)
+# 2ᶠ is (g + f) / (g - f) for g = f / tanh(f ln 2 / 2), and g is nearly a straight line in f². The line through
+# these two points gives 2ᶠ to within 5e-7 while f is at most ½ in size.
+_EXACT_AT = np.array([0.3, 0.47])
+_SLOPE, _INTERCEPT = np.polyfit(_EXACT_AT**2, _EXACT_AT / np.tanh(_EXACT_AT * math.log(2) / 2), 1).tolist()
+# Taylor's polynomials in x² for sin(x)/x and cos(x), the lowest power first.
 _SINE_OVER_X = tuple((-1) ** power / math.factorial(2 * power + 1) for power in range(6))
 _COSINE = tuple((-1) ** power / math.factorial(2 * power) for power in range(6))
 _SHORT_PI = 3.140625  # has so few bits that its multiples are exact
@@ -45,12 +44,27 @@ def _within(x: Vector, limit: float) -> Vector:
 
 
 @inlined
-def exponential(x: Vector, factor: float) -> Vector:
-    """exp(factor × x), as 2ⁿ × 2ᶠ, where n is a whole number and f is at most ½ in size."""
+def _exponential_parts(x: Vector, factor: float) -> tuple[Vector, Vector, Vector]:
+    """exp(factor × x) as 2ⁿ × above / below, for a whole number n. A sigmoid then needs only one division."""
     x = _within(x, _LARGEST_EXPONENT / abs(factor))
     rounded = multiply_add(x, factor / math.log(2), _ROUNDER + 127)  # a float32 stores its exponent plus 127
-    fraction = multiply_add(x, factor / math.log(2), (_ROUNDER + 127) - rounded)
-    return _polynomial(_POWER_OF_TWO, fraction) * low_bits_as_exponent(rounded)
+    f = multiply_add(x, factor / math.log(2), (_ROUNDER + 127) - rounded)
+    g = multiply_add(f, f, _INTERCEPT / _SLOPE)
+    return low_bits_as_exponent(rounded), multiply_add(f, 1 / _SLOPE, g), multiply_add(f, -1 / _SLOPE, g)
+
+
+@inlined
+def exponential(x: Vector, factor: float) -> Vector:
+    """exp(factor × x)"""
+    power, above, below = _exponential_parts(x, factor)
+    return power * above / below
+
+
+@inlined
+def _sigmoid(x: Vector, factor: float) -> Vector:
+    """1 / (1 + exp(-factor × x))"""
+    power, above, below = _exponential_parts(x, -factor)
+    return below / multiply_add(power, above, below)
 
 
 @inlined
@@ -67,11 +81,11 @@ def activation(unit: int, z: Vector) -> Vector:
     if unit == RELU:
         return if_less(z, 0.0, 0.0, z)
     if unit == SIGMOID:
-        return 1.0 / (1.0 + exponential(z, -1.0))
+        return _sigmoid(z, 1.0)
     if unit == RBF:  # z is minus the squared distance to the centre, in widths
         return exponential(z, 1.0)
     if unit == TANH:
-        return 1.0 - 2.0 / (1.0 + exponential(z, 2.0))
+        return multiply_add(_sigmoid(z, 2.0), 2.0, -1.0)
     if unit == SINE:
         rest, sign = _half_turns(z)
         return sign * rest * _polynomial(_SINE_OVER_X, rest * rest)
