@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,6 +23,11 @@ _SHARED_SOURCES = (
 )
 _FILES = [path for pattern in _SHARED_SOURCES for path in sorted(Path(__file__).parent.glob(pattern))]
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES)).hexdigest()[:12]
+
+
+def constants(count: int) -> list[int]:
+    """0, 1, 2 and so on, as numpy's numbers. numba would compile a function anew for each Python constant."""
+    return cast(list[int], list(np.arange(count)))
 
 
 def _compiled(function: Function, makes_arrays: bool = False, **options: Any) -> Function:

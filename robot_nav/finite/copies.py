@@ -58,9 +58,9 @@ class FiniteCopies:
                 raise ValueError(f"states must be from 0 to {mdp.n_states - 1}")
         if seeds is not None:
             self.seed(chosen, seeds)
+        shown, asked = (self.observations, self._masks, self._flags), _AT_RANDOM if states is None else states
         table_steps.restart_all(
-            *(self._copies, chosen, self._cumulative_starts, _AT_RANDOM if states is None else states),
-            *(mdp.masks, mdp.observations, self.observations, self._masks, self._flags),
+            self._copies, chosen, self._cumulative_starts, asked, mdp.masks, mdp.observations, *shown
         )
 
     def step(

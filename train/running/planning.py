@@ -88,9 +88,11 @@ def _arms_after(request: Request, old: Plan) -> tuple[Arm, ...]:
 
 
 def _split(arm: Arm, pairs: Pairs, config: Config, is_alone: bool) -> Iterator[Pairs]:
-    """Into populations of even size. The split never depends on the workers, or on what has been saved."""
+    """Into populations of even size. The split never depends on what has been saved."""
     count = math.ceil(len(pairs) / sizing.population_size(arm, config))
-    if is_alone and len(pairs) >= 8 and not config.population:
+    # torch's last bit can depend on a population's size, so its split must not depend on the workers either.
+    uses_torch = config.code.parts_of(arm.settings).approximator.uses_torch(arm.settings, arm.device)
+    if is_alone and len(pairs) >= 8 and not config.population and (config.workers != 1 or uses_torch):
         count = max(count, 2)  # so that there is work for a second core
     for part in range(count):
         yield pairs[part * len(pairs) // count : (part + 1) * len(pairs) // count]

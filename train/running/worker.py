@@ -15,7 +15,7 @@ from train.running.training import Training
 from train.store import record
 
 SHORTEST_SLICE, LONGEST_SLICE = 1.5, 30.0  # seconds; the longest is what a kill can lose
-TORCH_SLICE = 10.0  # torch computes the runs that wait for a save too, so its slices grow to this
+TORCH_SLICE = 15.0  # torch computes the runs that wait for a save too, so its slices grow to this
 BYTES_PER_SLICE_SECOND = 2e6  # large archives are saved less often, to keep saving a small share
 
 
@@ -72,7 +72,7 @@ def _train_a_slice(job: Job, archive: bytes | None) -> Training:
             restoring = time.monotonic() - started
     overhead = max(10 * restoring, len(archive or b"") / BYTES_PER_SLICE_SECOND)
     uses_torch = job.parts.approximator.uses_torch(job.parts.settings, job.device)
-    shortest = max(SHORTEST_SLICE, min(2 * training.seconds, TORCH_SLICE) * uses_torch)
+    shortest = max(SHORTEST_SLICE, min(3 * training.seconds, TORCH_SLICE) * uses_torch)
     training.advance(min(max(overhead, shortest), LONGEST_SLICE))
     if training.episode < job.episodes:
         _last.training = training

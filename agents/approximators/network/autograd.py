@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
 from agents.approximators.network.architecture import ADAM_BETAS, ADAM_EPSILON, FLOOR, OFFSET, STRETCH, UNIT
 from agents.approximators.network.engine import Engine, Fitting
+from agents.approximators.network.recording import recorded
 from agents.arrays import Array, State
 from agents.replay.memory import Batch
 
@@ -52,7 +52,9 @@ class AutogradEngine(Engine):
         self._trained = [tensor.detach().requires_grad_() for tensor in self._current]
         self._counts = torch.zeros(len(self.weights), device=device)
         self._count_rows = self._counts.unbind()
-        self._scales = self._tensor(fitting.scales).repeat_interleave(self.per_run, 0)[..., None, None]
+        self._scales = (
+            self._tensor(fitting.scales).repeat_interleave(self.per_run, 0).T[..., None, None].unbind()
+        )
         self._call = torch.func.vmap(
             lambda tensors, x: torch.func.functional_call(self.module, tensors, (x,))
         )
@@ -76,29 +78,15 @@ class AutogradEngine(Engine):
     def _values(self, inputs: Tensor, *tensors: Tensor) -> Tensor:
         """(members, B, inputs) to (members, B, outputs) values, from the trained and then the fixed tensors."""
         named = dict(zip([*self.shapes, *self.fixed], tensors, strict=True))
-        return torch.addcmul(self._scales[:, OFFSET], self._call(named, inputs), self._scales[:, STRETCH])
+        return torch.addcmul(self._scales[OFFSET], self._call(named, inputs), self._scales[STRETCH])
 
     def _fast_values(self, weights: list[Tensor], inputs: Tensor) -> Tensor:
         """`vmap` takes longer than the arithmetic. So for a usual batch size, its operations are recorded once."""
         size = inputs.shape[1]
         self._uses[size] += 1
         if self._uses[size] == RECORD_AFTER and len(self._recorded) < MOST_RECORDINGS:
-            self._recorded[size] = self._record(inputs)
+            self._recorded[size] = recorded(self._values, inputs, self._trained, [*self.fixed.values()])
         return self._recorded.get(size, self._values)(inputs, *weights, *self.fixed.values())
-
-    def _record(self, inputs: Tensor) -> Callable[..., Tensor]:
-        """A recording misses `torch.no_grad` inside a module, so it is used only if its gradients are the same."""
-        fixed = self.fixed.values()
-        recording: Callable[..., Tensor] = make_fx(lambda *tensors: self._values(*tensors))(
-            inputs, *self._current, *fixed
-        ).forward
-        both = (
-            torch.autograd.grad(
-                way(inputs, *self._trained, *fixed).square().sum(), self._trained, materialize_grads=True
-            )
-            for way in (self._values, recording)
-        )
-        return recording if all(map(torch.equal, *both)) else self._values
 
     def _members_of(self, runs: Array) -> Tensor:
         return self._tensor((runs[:, None] * self.per_run + np.arange(self.per_run)).ravel())
@@ -140,7 +128,7 @@ class AutogradEngine(Engine):
             yield inputs[sample], actions[sample], wanted[sample], turns[sample] == turn
 
     def fit(self, batch: Batch, targets: Array, rates: Array) -> None:
-        fitting, unit = self.fitting, self._scales[:, UNIT]
+        fitting, unit = self.fitting, self._scales[UNIT]
         floors = fitting.scales[:, FLOOR, None, None].repeat(self.per_run, 0)
         for inputs, actions, wanted, counted in self._lessons(batch, targets):
             values = self._fast_values(self._trained, self._tensor(np.ascontiguousarray(inputs)))

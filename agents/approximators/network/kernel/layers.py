@@ -8,11 +8,9 @@ weights are centres, and the biases are the logarithms of widths.
 
 import math
 
-import numpy as np
-
 from agents.approximators.network.architecture import NORM_EPSILON
 from agents.approximators.network.kernel.units import activation, exponential, slope
-from agents.jit import inlined, subroutine
+from agents.jit import constants, inlined, subroutine
 from agents.vectors import (
     TILE,
     WIDTH,
@@ -28,7 +26,7 @@ from agents.vectors import (
     transpose_tile,
 )
 
-ZERO, ONE = np.arange(2)  # numba would compile a function anew for each Python constant that it is given
+ZERO, ONE = constants(2)
 
 
 @subroutine
@@ -280,24 +278,22 @@ def output_backward(
     width: int,
 ) -> None:
     clear(below, n * width)
+    biases = at(gradient, outputs * width)
+    if not radial:
+        product(gradient, gradient, width, deltas, n, ONE, x, outputs, n, width)
+        product(below, below, width, deltas, ONE, n, weights, n, outputs, width)
+        for output in range(outputs):
+            for sample in range(n):
+                biases[output] += deltas[output * n + sample]
+        return
     for output in range(outputs):
-        row, change, bias = (
-            at(weights, output * width),
-            at(gradient, output * width),
-            outputs * width + output,
-        )
-        sharpness = math.exp(-2 * weights[bias]) if radial else 0.0
+        row, change = at(weights, output * width), at(gradient, output * width)
+        sharpness = math.exp(-2 * weights[outputs * width + output])
         for sample in range(n):
             delta = deltas[output * n + sample]
-            if delta == 0:  # as for every action but the one taken
-                continue
-            gradient[bias] += -2 * delta * z[output * n + sample] if radial else delta
+            biases[output] -= 2 * delta * z[output * n + sample]
             for column in range(0, width, WIDTH):
                 place = sample * width + column
-                if radial:
-                    pull = (load(x, place) - load(row, column)) * (delta * sharpness)
-                    store(change, column, load(change, column) + pull)
-                    store(below, place, load(below, place) - pull)
-                else:
-                    store(change, column, multiply_add(delta, load(x, place), load(change, column)))
-                    store(below, place, multiply_add(delta, load(row, column), load(below, place)))
+                pull = (load(x, place) - load(row, column)) * (delta * sharpness)
+                store(change, column, load(change, column) + pull)
+                store(below, place, load(below, place) - pull)

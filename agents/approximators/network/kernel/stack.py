@@ -3,13 +3,11 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from agents.approximators.network.architecture import ADAM_BETAS, ADAM_EPSILON
 from agents.approximators.network.kernel import layers
 from agents.approximators.network.kernel.layers import ONE, ZERO
 from agents.approximators.network.kernel.units import RBF
-from agents.jit import inlined, subroutine
+from agents.jit import constants, inlined, subroutine
 from agents.vectors import (
     WIDTH,
     Pointer,
@@ -53,8 +51,8 @@ def layer_start(shape: Shape, layer: int) -> int:
 
 
 # The workspace holds these matrices for the pass as a whole, and then four for each layer.
-INPUTS, DELTAS, DELTAS_BELOW, FIRST_OF_LAYERS = np.arange(4)
-SUMS, OUTPUTS, STANDARD, SCALES = np.arange(4)
+INPUTS, DELTAS, DELTAS_BELOW, FIRST_OF_LAYERS = constants(4)
+SUMS, OUTPUTS, STANDARD, SCALES = constants(4)
 
 
 @inlined
@@ -64,7 +62,7 @@ def matrix(shape: Shape, work: Pointer, kind: int, layer: int = -1) -> Pointer:
 
 def workspace_size(shape: Shape) -> int:
     """The matrices, and after them room to transpose a layer's weights."""
-    matrices = int(FIRST_OF_LAYERS) + 4 * (shape.depth + 1)
+    matrices = FIRST_OF_LAYERS + 4 * (shape.depth + 1)
     return shape.plane * matrices + (shape.depth > 1) * shape.width * (shape.width + 1)
 
 
