@@ -6,7 +6,7 @@ PYTHON ?= python3
 run: .venv/installed
 	.venv/bin/robot-nav train --agent instance sigmoid --gamma 0.8 0.9 0.98 --seeds 8 --out runs/demo
 	@.venv/bin/robot-nav report runs/demo > /dev/null
-	@echo "The report is in runs/demo/report/index.html"
+	@echo "That report is written already: runs/demo/report/index.html"
 	@echo "TensorBoard and robot-nav are in this environment: source .venv/bin/activate"
 
 test: .venv-test/installed

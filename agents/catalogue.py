@@ -118,7 +118,8 @@ class Catalogue:
             for value in parts
             if name in parts[value].options
         )
-        return next(found, "a rule with several estimators" if name == "data" else "")
+        others = {"data": "a rule with several estimators", "bins": "a table, on a task that is not discrete"}
+        return next(found, others.get(name, ""))
 
     def try_out(self, settings: Settings, problem: Problem) -> None:
         """Try the parts on a task, so that a mistake in them is a ValueError now and no wrong curve later."""

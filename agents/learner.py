@@ -58,7 +58,7 @@ class Learner:
         )
         self.encode = self.approximator.encode
         self.targets = Targets(parts, self.approximator, gammas)
-        by_action = settings.replay == "uniform" and settings.get("layout") != "joint"
+        by_action = settings.replay == "uniform" and not parts.has_one_function
         self.memory = Memory(
             self.streams.owners,
             n_inputs=self.encode(problem.low).shape[-1],

@@ -76,6 +76,11 @@ class Parts:
         return 3 if self.rule.traces else int(self.settings.td_lambda > 0)
 
     @property
+    def has_one_function(self) -> bool:
+        """Whether one function, with one batch, serves all actions."""
+        return self.settings.get("layout") == "joint" or "own loop" in self.approximator.abilities
+
+    @property
     def memory_limit(self) -> int:
         only_the_newest = self.settings.replay == "none" and self.settings.learn_every == "step"
         return 1 if only_the_newest else int(self.settings.memory)
@@ -137,6 +142,10 @@ class Parts:
                 "tables that start alike and share their data stay the same; give initial_spread"
             )
 
+    def idle_on(self, problem: Problem) -> set[str]:
+        """The options that have an effect on other tasks, but none on this one."""
+        return {"bins"} if self.settings.approximator == "tabular" and problem.discrete else set()
+
     def run_bytes(self, problem: Problem, steps: float) -> float:
         """The most memory that one run needs to take `steps` steps, with a saved copy of it in flight."""
         stored = min(steps, 2 * (self.memory_limit or math.inf))
@@ -150,7 +159,9 @@ class Parts:
         """A count of the work to learn from one transition: estimators read or trained × an estimator's size."""
         read = self.estimators * max(self.copies, 1) + (self.reads == "pair")
         trained = self.estimators if self.data == "shared" else 1
-        return (read + trained) * self.approximator.size(self.settings, problem)
+        # A next state is valued for every action, and only the action that was taken learns.
+        functions = 1 if self.has_one_function else problem.actions
+        return (read * functions + trained) * self.approximator.size(self.settings, problem)
 
     def search_space(self) -> dict[str, Search]:
         """What tuning searches: each option with a declared range, but for the cures that are switched off."""

@@ -9,6 +9,8 @@ def show(value: Any) -> str:
     """A setting's exact value, as in a run's name. Distinct values stay distinct: 0.99 is never 0.995."""
     if isinstance(value, tuple | list):
         return f"({' '.join(map(show, value))})"
+    if isinstance(value, dict):
+        return " ".join(f"{name}={show(each)}" for name, each in value.items())
     if isinstance(value, bool):
         return str(value).lower()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -12,18 +12,20 @@ from robot_nav.exact.trials import Guide, mask_in, play, spare_copy
 Env = gym.Env[Any, Any]
 
 # By name, so that Stable-Baselines3 need not be imported.
-_HARMLESS = {
+HARMLESS_WRAPPERS = {
     "gymnasium.wrappers.common.Autoreset",
     "gymnasium.wrappers.common.OrderEnforcing",
     "gymnasium.wrappers.common.PassiveEnvChecker",
     "gymnasium.wrappers.common.RecordEpisodeStatistics",
     "gymnasium.wrappers.common.TimeLimit",
+    "gymnasium.wrappers.rendering.AddWhiteNoise",
     "gymnasium.wrappers.rendering.HumanRendering",
+    "gymnasium.wrappers.rendering.ObstructView",
     "gymnasium.wrappers.rendering.RecordVideo",
     "gymnasium.wrappers.rendering.RenderCollection",
     "stable_baselines3.common.monitor.Monitor",
 }
-_MADE_TO_CHANGE: dict[type[Any], str] = {
+MADE_TO_CHANGE: dict[type[Any], str] = {
     gym.ObservationWrapper: "observations",
     gym.ActionWrapper: "actions",
     gym.RewardWrapper: "rewards",
@@ -35,7 +37,7 @@ def check_wrappers(env: Env, guide: Guide) -> None:
     bare = env.unwrapped
     while isinstance(env, gym.Wrapper):
         kind = type(env)
-        if f"{kind.__module__}.{kind.__name__}" not in _HARMLESS and (
+        if f"{kind.__module__}.{kind.__name__}" not in HARMLESS_WRAPPERS and (
             changed := _changed_by(env, bare, guide)
         ):
             raise NoGroundTruth(f"the wrapper {kind.__name__} changes the task's {changed}")
@@ -52,7 +54,7 @@ def check_subclass(bare: Env, ours: type[Any], guide: Guide) -> None:
 
 
 def _changed_by(wrapper: gym.Wrapper[Any, Any, Any, Any], bare: Env, guide: Guide) -> str | None:
-    for kind, part in _MADE_TO_CHANGE.items():
+    for kind, part in MADE_TO_CHANGE.items():
         if isinstance(wrapper, kind):
             return part
     if wrapper.observation_space != wrapper.env.observation_space:

@@ -9,15 +9,12 @@ from stable_baselines3.common import atari_wrappers
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from robot_nav.exact.wrapper_check import HARMLESS_WRAPPERS, MADE_TO_CHANGE
 from robot_nav.measures.models import sb3_q_network
 from robot_nav.measures.testbed import Testbed
 from robot_nav.world import World
 
-_CHANGING_KINDS: tuple[type[Any], ...] = (gym.ObservationWrapper, gym.ActionWrapper, gym.RewardWrapper)
-_HARMLESS_NAMES = {
-    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo"),
-    *("RenderCollection", "HumanRendering", "AddWhiteNoise", "ObstructView"),
-}
+_HARMLESS_NAMES = {name.rpartition(".")[2] for name in HARMLESS_WRAPPERS}
 
 
 def testbed_of_model(model: Any, needs_truth: bool = False) -> Testbed:
@@ -30,7 +27,7 @@ def testbed_of_model(model: Any, needs_truth: bool = False) -> Testbed:
 
 def testbed_of_vec_env(envs: VecEnv, needs_truth: bool = False) -> Testbed:
     if needs_truth and (
-        kinds := [kind.__name__ for kind in _CHANGING_KINDS if any(envs.env_is_wrapped(kind))]
+        kinds := [kind.__name__ for kind in MADE_TO_CHANGE if any(envs.env_is_wrapped(kind))]
     ):
         raise ValueError(f"a wrapper changes the task's observations, actions or rewards: {', '.join(kinds)}")
     if isinstance(envs.unwrapped, DummyVecEnv):

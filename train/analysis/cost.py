@@ -23,17 +23,15 @@ def cost(curve: Curve) -> Array:
     if plugged_in(settings):
         return np.full(len(curve.seeds), np.nan)
     steps = np.array([np.interp(episodes, [0, *curve.episodes], [0, *taken]) for taken in curve["env_steps"]])
-    problem = curve.arm.task.problem([curve.gamma])
+    problem, parts = curve.arm.task.problem([curve.gamma]), Catalogue().parts(settings)
     if settings.replay == "uniform":
         occasions = steps[:, -1] if settings.learn_every == "step" else np.full(len(steps), len(episodes))
         # With an approximator for each action, each gets a batch of its own.
-        batches = (
-            1 if settings.get("layout") == "joint" or settings.approximator == "sb3" else problem.actions
-        )
+        batches = 1 if parts.has_one_function else problem.actions
         replayed = occasions * settings.updates * settings.batch_size * batches
     elif settings.replay == "backward":
         stored = np.minimum(steps, settings.memory or math.inf)
         replayed = np.minimum(stored, steps * settings.replay_episodes / episodes).sum(axis=1)
     else:
         replayed = steps[:, -1]
-    return np.asarray(replayed / 1e6 * Catalogue().parts(settings).cost_of_sample(problem))
+    return np.asarray(replayed / 1e6 * parts.cost_of_sample(problem))

@@ -90,7 +90,7 @@ class AgentSearch:
             was = _UNSAID | study.user_attrs
             for name in self.conditions if agent == self.agent else ["task"]:
                 if was[name] != self.conditions[name]:
-                    old, new = (_spelled(each[name]) for each in (was, self.conditions))
+                    old, new = (show(each[name]).strip("()") or "as usual" for each in (was, self.conditions))
                     raise UserError(
                         f"{folder} tuned {agent} with {name} {old}, not {new}; choose another --out"
                     )
@@ -151,7 +151,8 @@ class AgentSearch:
 def _space(
     parts: Parts, arm: Arm, held: Mapping[str, Any], search: Sequence[str]
 ) -> dict[str, BaseDistribution]:
-    declared = parts.search_space()
+    idle = parts.idle_on(arm.task.problem([0.5]))
+    declared = {name: span for name, span in parts.search_space().items() if name not in idle}
     if parts.approximator.options is None:  # It may read any option, so the preset says which ones matter.
         of_rule = parts.rule.options
         declared = {name: span for name, span in declared.items() if name in {*PRESETS[arm.agent], *of_rule}}
@@ -173,12 +174,6 @@ def _task_keywords(env: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if "env_kwargs" in keywords:
         keywords["env_kwargs"] = keyword_words(read_keywords(keywords["env_kwargs"]))
     return keywords | ({} if env == DEFAULT_ENV else {"env": env})
-
-
-def _spelled(condition: Any) -> str:
-    if isinstance(condition, dict):
-        return " ".join(f"{name}={show(value)}" for name, value in condition.items()) or "as usual"
-    return show(condition).strip("()") or "as usual"
 
 
 def _held(study: optuna.Study) -> dict[str, Any]:

@@ -1,12 +1,11 @@
 """A table or key that has no effect is most likely a slip, so it is refused."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from typing import Any
 
 from agents.presets import PRESETS
-from agents.settings import Settings
 from train.config.options import SWEEP, TASK
 from train.config.plan import Origin
 from train.config.request import Config
@@ -24,9 +23,9 @@ class Effects:
         self.agents: set[str] = set()
 
     def note(
-        self, agent: str, title: str, start: Origin, given: Mapping[str, Any], settings: Settings
+        self, agent: str, title: str, start: Origin, given: Mapping[str, Any], in_effect: Collection[str]
     ) -> None:
-        """Hear of one arm: the agent's options that it was `given`, and the `settings` that came of them."""
+        """Hear of one arm: the agent's options that it was `given`, and all that are `in_effect` for it."""
         config, variant = self.config, self.config.variants.get(title, {})
         self.agents.add(agent)
         self.used.update(("", name) for name in config.options.keys() - variant.keys() if name in TASK)
@@ -39,7 +38,7 @@ class Effects:
                 start.preset_values.get(name, config.catalogue.options[name].default),
             )
             # A table may spell out its preset in full, as resolved.toml does.
-            if name in settings or (of_agent and value in usual):
+            if name in in_effect or (of_agent and value in usual):
                 self.used.add((table, name))
 
     def refuse_unused(self) -> None:

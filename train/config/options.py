@@ -19,7 +19,7 @@ from pydantic import (
 
 from agents.catalogue import Catalogue
 from train.errors import UserError, unknown
-from train.tasks.catalogue import DEFAULT_ENV, TASK_OPTIONS
+from train.tasks.catalogue import DEFAULT_ENV
 
 MAX_RUNS = 100_000
 
@@ -173,10 +173,22 @@ PLACE = _table(
     Option("plugin", str, "a Python file with your own networks, rules or envs"),
     Option("tensorboard", bool, "write the TensorBoard view", True),
 )
-TASK = {
-    name: Option(name, each.kind, each.help, None, each.low, each.high, many=each.kind is not dict)
-    for name, each in TASK_OPTIONS.items()
-}
+TASK = _table(
+    Option("goal", tuple, "centre of the goal", high=1, many=True),
+    Option("goal_radius", float, "radius of the goal", many=True),
+    Option("obstacle", tuple, "centre of the obstacle", high=1, many=True),
+    Option("obstacle_size", float, "side of the obstacle", many=True),
+    Option("step_length", float, "length of a full step", many=True),
+    Option("step_cost", float, "taken from every reward", many=True),
+    Option("reward_noise", float, "standard deviation of the noise on every reward", many=True),
+    Option("cells", int, "squares along a side of the slippery robot's lattice", low=1, many=True),
+    Option("slip", float, "chance that the slippery robot carries out a random action", high=1, many=True),
+    Option("side_goal", tuple, "centre of a second goal for the slippery robot", high=1, many=True),
+    Option("side_reward", float, "what the second goal pays", low=-math.inf, many=True),
+    Option("time_limit", int, "steps before an episode is cut off", low=1, high=100_000, many=True),
+    Option("value_range", tuple, "lowest and highest value for bounded outputs", low=-math.inf, many=True),
+    Option("env_kwargs", dict, "keywords for the env, each as NAME=VALUE"),
+)
 BUILT_IN = Catalogue()
 AGENT = agent_options(BUILT_IN)
 OPTIONS = SWEEP | PLACE | TASK | AGENT

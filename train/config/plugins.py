@@ -24,6 +24,8 @@ from train.errors import UserError
 
 ENV = "<env>"
 """Stands for the user's env among the names of an arm's code."""
+OWN = "own_"
+"""Put before the name of a part in the user's file, it tells that part from a built-in one of the same name."""
 _OUR_PARTS = {*BUILT_IN.rules, *BUILT_IN.approximators}
 
 
@@ -151,32 +153,35 @@ class Plugin:
         """Every function and class that a sweep may name. What the file only imports hides none of ours."""
         if not self.file:
             return dict(self.objects)
-        return {
+        in_file = {
             name: value
             for name, value in vars(_load(self.file).module).items()
             if callable(value) and not (name in _OUR_PARTS and fingerprints.is_library(value.__module__))
-        } | dict(self.objects)
+        }
+        renamed = {OWN + name: in_file[name] for name in in_file.keys() & _OUR_PARTS}
+        return renamed | in_file | dict(self.objects)
 
     def catalogue(self, names: Iterable[str]) -> Catalogue:
         """Our parts, and those among `names` that are the user's."""
         parts = self.offered()
         own = {name: parts[name] for name in names if name in parts}
         for name in own.keys() & _OUR_PARTS:
-            raise UserError(f"your {name} has the name of a built-in part; give it another")
+            other_way = f", or ask for it as {OWN}{name}" * (OWN + name in parts)
+            raise UserError(f"your {name} has the name of a built-in part; give it another{other_way}")
         return Catalogue(own) if own else BUILT_IN
 
     def parts_of(self, settings: Settings) -> Parts:
         catalogue = self.catalogue(plugged_in(settings))
-        return catalogue.parts(
-            catalogue.resolve(settings)
-        )  # An option that is newer than the run gets its default.
+        # An option that is newer than the run gets its default.
+        return catalogue.parts(catalogue.resolve(settings))
 
     def fingerprints(self, name: str) -> list[str]:
         """Those by which a folder may know a part. The first is the one to store."""
         compiled = fingerprints.of_object(self.offered()[name])
         if name in self.objects or not self.file:
             return [compiled]
-        return [self.file.fingerprint(name), self.file.whole_fingerprint, compiled]
+        defined_as = name if hasattr(_load(self.file).module, name) else name.removeprefix(OWN)
+        return [self.file.fingerprint(defined_as), self.file.whole_fingerprint, compiled]
 
     def env_fingerprints(self, env: Any) -> list[str]:
         """The same for an env's id or object. There are none if the env is not the user's own."""

@@ -15,6 +15,7 @@ from agents.problem import Problem
 from agents.randomness import PURPOSES
 from agents.replay.memory import EVERYONE
 from agents.rules import RULES
+from train.config.plugins import OWN
 
 _RULES_THEN = "max double double-dqn clipped-double maxmin averaged weighted mellowmax guided".split()  # noqa: SIM905
 RENAMED_RULES = {"weighted": "voted"}
@@ -24,7 +25,7 @@ def upgrade_settings(stored: dict[str, Any], actions: int) -> dict[str, Any]:
     """Today's options for an agent that format 1 stored. Pass them through `Catalogue.resolve`."""
     rule = stored["rule"]
     if rule in RULES and rule not in _RULES_THEN:  # the user's own, which must not be taken for ours
-        rule = f"own_{rule}"
+        rule = OWN + rule
     settings = stored | {"rule": RENAMED_RULES.get(rule, rule)}
     if stored["approximator"] == "sb3":  # its sizes counted for each action
         return settings | {name: stored[name] * actions for name in ("hidden", "batch_size")}

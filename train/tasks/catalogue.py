@@ -1,8 +1,7 @@
 """The options of tasks, and the way from them to a `Task`, to a run folder and back."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from typing import Any
 
 from robot_nav.world import SlipperyWorld, World
@@ -16,37 +15,8 @@ DEFAULT_ENV, SLIPPERY_ENV = "RobotNav-v0", "RobotNavSlippery-v0"
 _ROBOTS = {DEFAULT_ENV: World, SLIPPERY_ENV: SlipperyWorld}
 
 
-@dataclass(frozen=True)
-class TaskOption:
-    kind: type
-    """int, float, tuple for a pair of numbers, or dict for NAME=VALUE words or a mapping."""
-    help: str
-    low: float = 0
-    high: float = math.inf
-
-
-_ROBOT_OPTIONS = {
-    "goal": TaskOption(tuple, "centre of the goal", high=1),
-    "goal_radius": TaskOption(float, "radius of the goal"),
-    "obstacle": TaskOption(tuple, "centre of the obstacle", high=1),
-    "obstacle_size": TaskOption(float, "side of the obstacle"),
-    "step_length": TaskOption(float, "length of a full step"),
-    "step_cost": TaskOption(float, "taken from every reward"),
-    "reward_noise": TaskOption(float, "standard deviation of the noise on every reward"),
-    "cells": TaskOption(int, "squares along a side of the slippery robot's lattice", low=1),
-    "slip": TaskOption(float, "chance that the slippery robot carries out a random action", high=1),
-    "side_goal": TaskOption(tuple, "centre of a second goal for the slippery robot", high=1),
-    "side_reward": TaskOption(float, "what the second goal pays", low=-math.inf),
-}
-TASK_OPTIONS = _ROBOT_OPTIONS | {
-    "time_limit": TaskOption(int, "steps before an episode is cut off", low=1, high=100_000),
-    "value_range": TaskOption(tuple, "lowest and highest value for bounded outputs", low=-math.inf),
-    "env_kwargs": TaskOption(dict, "keywords for the env, each as NAME=VALUE"),
-}
-
-
 def make_task(env: Any, options: Mapping[str, Any]) -> Task:
-    """The task for an env and one value of each of `TASK_OPTIONS` that the user gave.
+    """The task for an env and one value of each option of a task that the user gave.
 
     `env` is a registered id, or a Gymnasium env, or a class or function that makes one.
     """
@@ -72,7 +42,7 @@ def make_task(env: Any, options: Mapping[str, Any]) -> Task:
 def _world(env: str, options: dict[str, Any]) -> World:
     known = [field.name for field in fields(_ROBOTS[env])]
     for name in options.keys() - set(known):
-        if name in _ROBOT_OPTIONS:
+        if name in (field.name for field in fields(SlipperyWorld)):
             raise UserError(f"{name} is an option of {SLIPPERY_ENV}, not of {env}; choose it with --env")
         raise unknown(f"option of {env}", name, known)
     if "side_reward" in options and "side_goal" not in options:

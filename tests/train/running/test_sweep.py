@@ -267,6 +267,11 @@ def test_an_option_that_an_agent_ignores_does_not_split_it(tmp_path):
     assert arms[0].settings.updates == 2
 
 
+def test_bins_are_refused_on_a_discrete_task(tmp_path):
+    with pytest.raises(UserError, match="bins has no effect on q-learning"):
+        run(tmp_path / "lake", agent="q-learning", env="FrozenLake-v1", bins=[4, 8])
+
+
 def test_a_second_command_in_the_folder_is_refused(copy):
     with folder.locked(copy), pytest.raises(UserError, match="another command"):
         run(copy)

@@ -23,7 +23,7 @@ from train.store import format1
 from train.store.format1_learner import upgrade_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* keeps the settings")
-NAMES = ["agents", "rules", "variants", "lake", "pole", "plugin", "interrupted"]
+NAMES = ["agents", "rules", "variants", "lake", "pole", "plugin", "interrupted", "refused", "bins"]
 
 
 @pytest.fixture(autouse=True)
@@ -147,6 +147,20 @@ def test_its_plugin_may_not_have_changed():
         train.run(command("plugin"))
     with pytest.raises(UserError, match="has changed"):
         train.load("plugin", variant="approximator=Linear", plugin="mine.py")
+
+
+def test_a_plugins_rule_whose_name_is_now_a_built_in_one_loads_and_goes_on():
+    assert_same_values("clashing")
+    with pytest.raises(UserError, match="ask for it as own_softmax"):
+        train.run(command("clashing", episodes=6))
+    old = train.Results.read("clashing").plan
+    results = train.run(command("clashing", rule="own_softmax", episodes=6))
+    assert results.plan.runs == old.runs and list(results.curves()[0].episodes) == [2, 4, 6]
+
+    train.run(command("clashing", rule="own_softmax", out="new"))
+    Path("clash.py").write_text(Path("clash.py").read_text().replace("0.5 * q.max", "0.4 * q.max"))
+    with pytest.raises(UserError, match="has changed"):
+        train.load("new", plugin="clash.py")
 
 
 def test_the_changelogs_flags_bring_back_each_old_preset():

@@ -101,7 +101,7 @@ def additive_costs_table(apart: Sequence[Standing], standings: Sequence[Standing
 
 def tasks_table() -> Table:
     cells = [
-        [name, task.about, ", ".join(f"{key}={_spelled(value)}" for key, value in task.keywords.items())]
+        [name, task.about, ", ".join(f"{key}={show(value)}" for key, value in task.keywords.items())]
         for name, task in TASKS.items()
     ]
     return Table.of_text("tasks", "Tasks", "", ["task", "what it is", "options"], cells)
@@ -116,7 +116,7 @@ def settings_table(standings: Sequence[Standing]) -> Table:
         for name, value in tuned.chosen.items():
             tried = [trial[name] for trial in tuned.tried]
             chosen.append(f"{name}={show(value)} ({show(min(tried))} to {show(max(tried))})")
-        cells.append([standing.name, _spelled(tuned.options), ", ".join(chosen)])
+        cells.append([standing.name, show(tuned.options), ", ".join(chosen)])
     caption = "All else is as in the preset that the entry's name begins with. The CSV has every option."
     header = ["entry", "options", "tuned (values tried)"]
     return Table("settings", "Settings", caption, rows, header, cells, text_columns=3)
@@ -147,9 +147,3 @@ def _rank_cells(rows: Sequence[Row]) -> list[str]:
 
 def _cost_cell(cost: float, unit: str) -> str:
     return "–" if math.isnan(cost) else f"{pretty(cost, 1 if cost >= 0.95 else 2)}\u00a0×\u00a0{unit}"
-
-
-def _spelled(value: object) -> str:
-    if isinstance(value, dict):
-        return " ".join(f"{key}={show(each)}" for key, each in value.items())
-    return show(value)
