@@ -134,16 +134,20 @@ class Process:
 
     @cached_property
     def _legal_counts(self) -> NDArray[np.int64]:
-        return np.asarray(self.masks.sum(axis=1))
+        return np.asarray(self.masks.sum(axis=1)) if self.has_masks else np.full(self.n_states, self.n_actions)
 
     def _with_slip(self, carried_out: Floats) -> Floats:
         """(S, A): from a mean for each action that is carried out to one for each action that is chosen."""
         if not self.slip:
             return carried_out
         at_random = carried_out @ np.ones(self.n_actions) / self._legal_counts
-        return np.asarray((1 - self.slip) * carried_out + self.slip * at_random[:, None])
+        chosen = (1 - self.slip) * carried_out
+        chosen += self.slip * at_random[:, None]
+        return chosen
 
     def _sum_by_action(self, amounts: Floats) -> Floats:
+        if len(amounts) == self.masks.size and not self.has_masks:  # each action has one outcome
+            return amounts.reshape(self.masks.shape)
         sums = np.zeros(self.masks.shape)
         sums[self.masks] = np.add.reduceat(amounts, self.offsets[:-1][self.masks.ravel()])
         return sums

@@ -42,7 +42,7 @@ _TUNING = (
     f"in {TRIALS} trials on {SEEDS} seeds from {FIRST_SEED}, none of which is shown here. The trials vary the "
     "step size, or for instances the number of neighbours, and the cure's own number if it has one. The intervals "
     "hold for these settings, and leave out the luck of tuning. Our robust has a head start: it was designed on these "
-    "tasks, and about 45 settings of it were tried on tuning seeds before these trials."
+    "tasks, and about 85 settings of it were tried on tuning seeds before these trials."
 )
 _APART = (
     "Thrun and Schwartz's additive costs give each step a cost, and set γ to 1. That is another task, with another "
