@@ -12,6 +12,7 @@ from agents.approximators.instance.instances import Instances
 from agents.approximators.network.networks import Networks, own_network
 from agents.approximators.sb3 import StableBaselines
 from agents.approximators.table import Table
+from agents.learner import Learner
 from agents.options import Option
 from agents.parts import Parts
 from agents.problem import Problem
@@ -85,10 +86,7 @@ class Catalogue:
         }
         if full.exploration == "visits":
             idle.add("explore_episodes")
-        if chosen.approximator == "instance" and not full.degree:  # a weighted mean has no slopes
-            idle.add("ridge")
-        if chosen.approximator == "tabular" and full.replay != "uniform":  # it only shapes uniform batches
-            idle.add("layout")
+        idle |= self.approximators[chosen.approximator].idle_options(full)
         if full.replay == "none" and full.learn_every == "step":  # only the newest step is kept
             idle.add("memory")
         if self.parts(full).estimators == 1:
@@ -133,6 +131,8 @@ class Catalogue:
                 _try_rule(parts, actions)
         if settings.approximator not in APPROXIMATORS and issubclass(parts.approximator, Networks):
             parts.approximator.try_out(settings, problem)
+        elif parts.approximator.options is None:
+            _try_approximator(parts, problem)
 
     def _users_keywords(self, chosen: Settings) -> set[str]:
         for key, known in (("approximator", self.approximators), ("rule", self.rules), ("replay", REPLAYS)):
@@ -156,6 +156,21 @@ class Catalogue:
         if kind.options is None:
             return {name: option for name, option in _OF_APPROXIMATORS.items() if not option.cure} | options
         return options
+
+
+def _try_approximator(parts: Parts, problem: Problem) -> None:
+    """Compiled code reads its values without checking, so a wrong shape would give nonsense and no error."""
+    learner, name = (
+        Learner(problem, parts, [0.5] * problem.runs, range(problem.runs)),
+        parts.settings.approximator,
+    )
+    states = problem.actions + 2  # so that axes in the wrong order cannot pass
+    inputs = learner.encode(np.tile(problem.low, (problem.runs, states, 1)))
+    shape = np.shape(learner.approximator.predict(inputs, np.ones(inputs.shape[:2], np.bool_)))
+    if shape != (expected := (parts.estimators, problem.runs, states, problem.actions)):
+        raise ValueError(
+            f"{name}.predict must give (estimators, runs, B, actions), here {expected}, but gave {shape}"
+        )
 
 
 def _try_rule(parts: Parts, actions: int) -> None:

@@ -13,6 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # numba notices edits to a kernel's own file only. These files hold what other files' kernels call.
 _SHARED_SOURCES = (
     "jit.py",
+    "arrays.py",
     "prefetch.py",
     "randomness.py",
     "vectors.py",
@@ -45,7 +46,7 @@ def _cached(function: Function, makes_arrays: bool) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """A compiled function that Python calls. It works in the arrays that it is given."""
+    """A compiled function that Python or another kernel calls. It works in the arrays that it is given."""
     return _cached(function, makes_arrays=False)
 
 

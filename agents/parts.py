@@ -142,10 +142,6 @@ class Parts:
                 "tables that start alike and share their data stay the same; give initial_spread"
             )
 
-    def idle_on(self, problem: Problem) -> set[str]:
-        """The options that have an effect on other tasks, but none on this one."""
-        return {"bins"} if self.settings.approximator == "tabular" and problem.discrete else set()
-
     def run_bytes(self, problem: Problem, steps: float) -> float:
         """The most memory that one run needs to take `steps` steps, with a saved copy of it in flight."""
         stored = min(steps, 2 * (self.memory_limit or math.inf))
@@ -156,7 +152,7 @@ class Parts:
         return float(3 * row * stored + functions * (own + 4 * row * min(batch, 4096 * steps)))
 
     def cost_of_sample(self, problem: Problem) -> float:
-        """A count of the work to learn from one transition: estimators read or trained × an estimator's size."""
+        """A count of the work to learn from one transition: the functions read or trained × a function's size."""
         read = self.estimators * max(self.copies, 1) + (self.reads == "pair")
         trained = self.estimators if self.data == "shared" else 1
         # A next state is valued for every action, and only the action that was taken learns.

@@ -37,7 +37,13 @@ COMMON = {
     "explore_episodes": Option(
         100, "episodes over which ε or the temperature falls from 1", search=Search(5, 200)
     ),
-    "td_lambda": Option(0.0, "λ of the λ-returns", high=1, cure=True, search=Search(0.05, 0.95, log=False)),
+    "td_lambda": Option(
+        0.0,
+        "λ of the λ-returns: how far the next step's own target replaces the next state's value",
+        high=1,
+        cure=True,
+        search=Search(0.05, 0.95, log=False),
+    ),
     "pseudo_cost": Option(
         0.0, "cost taken from every target that bootstraps", cure=True, search=Search(5e-4, 0.2)
     ),

@@ -1,8 +1,8 @@
 """Teach numba a vector of 16 floats, with the usual arithmetic, so that kernels can say what stays in registers.
 
 LLVM turns each operation into the widest instructions that the processor has. Where an operation takes a
-vector, a plain number stands for 16 copies of itself. A vector has the precision of the memory that it was
-loaded from, float32 or float64. One that is made by `filled` is float32.
+vector, a plain number stands for 16 copies of itself. Arithmetic, `if_less`, `load` and `store` also work
+in float64, for a pointer to that. All else is for float32.
 """
 
 import operator
@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 WIDTH = 16
 TILE = 8  # the side of a square that fits in the registers
@@ -20,6 +20,13 @@ Vector = Any
 Pointer = Any
 
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
+_TO_FLOATS = types.CPointer(types.float32)
+
+
+@register_jitable
+def whole_vectors(count: int) -> int:
+    """`count`, rounded up to a multiple of WIDTH."""
+    return -(-count // WIDTH) * WIDTH
 
 
 class _VectorType(types.Type):
@@ -202,7 +209,7 @@ def store_totals(_typing: Any, pointer: Any, a: Any, b: Any, c: Any, d: Any, bia
         sums = builder.fadd(_totals(builder, *arguments[1:5]), biases)
         builder.store(sums, builder.bitcast(arguments[0], sums.type.as_pointer()), align=4)
 
-    return types.void(pointer, a, b, c, d, bias), generate
+    return types.void(_TO_FLOATS, a, b, c, d, bias), generate
 
 
 @_primitive
@@ -255,7 +262,7 @@ def load_first(_typing: Any, pointer: Any, offset: Any, count: Any) -> Any:
         name = f"llvm.masked.load.v{WIDTH}f32.p0"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
-    return _VECTOR(pointer, types.int64, count), generate
+    return _VECTOR(_TO_FLOATS, types.int64, count), generate
 
 
 @_primitive
@@ -285,4 +292,4 @@ def transpose_tile(_typing: Any, target: Any, source: Any, stride: Any) -> Any:
         for row in range(TILE):
             builder.store(rows[row], address(arguments[0], row), align=4)
 
-    return types.void(target, source, types.int64), generate
+    return types.void(_TO_FLOATS, _TO_FLOATS, types.int64), generate

@@ -28,8 +28,9 @@ class Copies(Protocol):
     masks: Array | None
     """(copies, actions): the actions that are legal there. None if all always are."""
 
-    truncated: Array
-    """(copies,): whether the last step was cut off, by the time limit or by the env."""
+    @property
+    def truncated(self) -> Array:
+        """(copies,): whether the last step was cut off, by the time limit or by the env."""
 
     def reset(self, chosen: Array, seeds: Array) -> None:
         """Begin an episode in each chosen copy. Both are (copies,): bool and uint64."""

@@ -99,6 +99,16 @@ class Approximator(ABC):
         """Raise a ValueError for options that do not go together."""
 
     @classmethod
+    def idle_options(cls, settings: Settings) -> set[str]:
+        """Those of its options that have no effect beside these settings."""
+        return set()
+
+    @classmethod
+    def idle_on(cls, problem: Problem) -> set[str]:
+        """Those that have an effect on other tasks, but none on this one."""
+        return set()
+
+    @classmethod
     def starts_alike(cls, settings: Settings) -> bool:
         """Whether a run's estimators start out equal, so that only different data can make them differ."""
         return False
@@ -109,7 +119,7 @@ class Approximator(ABC):
 
     @classmethod
     def size(cls, settings: Settings, problem: Problem) -> float:
-        """The numbers that one estimator reads to value one state and action, or NaN if that is not known."""
+        """The numbers that one function reads to value a state, or NaN if that is not known."""
         return math.nan
 
     @classmethod

@@ -105,12 +105,20 @@ class Table(Approximator):
             raise ValueError("a table's learning_rate must be at most 1")
 
     @classmethod
+    def idle_options(cls, settings: Settings) -> set[str]:
+        return set() if settings.replay == "uniform" else {"layout"}  # it only shapes uniform batches
+
+    @classmethod
+    def idle_on(cls, problem: Problem) -> set[str]:
+        return {"bins"} if problem.discrete else set()
+
+    @classmethod
     def starts_alike(cls, settings: Settings) -> bool:
         return not settings.initial_spread
 
     @classmethod
     def size(cls, settings: Settings, problem: Problem) -> float:
-        return 1.0
+        return float(problem.actions if settings.get("layout") == "joint" else 1)
 
     @classmethod
     def bytes_needed(cls, settings: Settings, problem: Problem, steps: float) -> float:
@@ -142,6 +150,10 @@ class Table(Approximator):
         self.runs, self.step_sizes = np.arange(runs), step_size_schedule(settings, runs)
 
     def encode(self, observations: Array) -> Array:
+        if observations.shape[-1] != len(self.bins):
+            raise ValueError(
+                f"observations must have shape (..., {len(self.bins)}), got {observations.shape}"
+            )
         cells = np.empty((*observations.shape[:-1], 1), np.float32)
         numbers = observations.astype(np.float32, copy=False).ravel()
         _find_cells(numbers, self.low, self.bins_per_unit, self.bins, cells.ravel())

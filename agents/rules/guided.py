@@ -49,7 +49,8 @@ _ACTION_GAP = Option(
 def judged(q: Array) -> Array:
     """As `guided`, but the guide has the run's own γ, and so learns the policy for that γ.
 
-    Near γ = 1 the actions' values differ by less than the noise. So the guide widens their gaps, as advantage
-    learning does (Bellemare and others, 2016), and both estimators learn through traces.
+    Near γ = 1 the actions' values differ by less than the noise. So the guide widens their gaps, by lowering
+    the targets of worse actions (advantage learning; Bellemare and others, 2016). Both estimators also use traces:
+    where a stored episode went on as the guide now would, the target follows that episode and needs no estimate.
     """
     return guided(q)

@@ -11,7 +11,7 @@ from agents.theory.loss_bounds import (
     williams_baird_value_bound,
 )
 from agents.theory.losses import LossTrial, loss_experiment, perturbed_trials, tight_trials
-from agents.theory.mdp import FiniteMDP, backup, evaluate_policy, read_mdp, solve_mdp
+from agents.theory.mdp import FiniteMDP, evaluate_policy, read_mdp, solve_mdp
 from agents.theory.overestimation import (
     expected_max_noise,
     expected_overestimation,
@@ -40,7 +40,6 @@ __all__ = [
     "FiniteMDP",
     "LemmaTrial",
     "LossTrial",
-    "backup",
     "bertsekas_loss_bound",
     "chain_experiment",
     "error_bound",

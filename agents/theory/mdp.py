@@ -24,11 +24,6 @@ class FiniteMDP:
     starts: Floats
 
 
-def backup(transitions: Floats, rewards: Floats, values: Floats, gamma: float) -> Floats:
-    """One step of look-ahead, (S,) -> (S, A): Q(s, a) = R(s, a) + γ Σ_y P(y | s, a) V(y)."""
-    return rewards + gamma * (transitions @ values)
-
-
 def evaluate_policy(transitions: ArrayLike, rewards: ArrayLike, policy: ArrayLike, gamma: float) -> Floats:
     """V_π (S,) of a policy with one action per state (S,): the solution of V = R_π + γ P_π V."""
     return as_sparse(transitions, rewards).policy_values(policy, gamma)

@@ -20,7 +20,6 @@ class FiniteCopies:
     Attributes:
         observations: (count, D) float32, what each copy sees.
         masks: (count, A), each copy's legal actions, or None if the task masks nothing.
-        terminated, truncated, succeeded: (count,), how each copy's last step went.
     """
 
     def __init__(self, mdp: FiniteMDP, count: int, time_limit: int | None = None) -> None:
@@ -30,13 +29,27 @@ class FiniteCopies:
         self.masks = self._masks if mdp.has_masks else None
         self._copies = np.zeros(count, table_steps.COPY)
         self._rewards, self._flags = np.zeros(count), np.zeros((3, count), bool)
-        self.terminated, self.truncated, self.succeeded = self._flags
         self._cumulative_starts = np.cumsum(mdp.starts)
         self._rules = mdp.slip, mdp.noise == "normal", time_limit or sys.maxsize
 
     @property
     def states(self) -> NDArray[np.int64]:
         return self._copies["state"]
+
+    # These three are looked up each time, since a stored view would come apart from `_flags` in a copy.
+
+    @property
+    def terminated(self) -> Any:
+        return self._flags[table_steps.TERMINATED]
+
+    @property
+    def truncated(self) -> Any:
+        """Which copies reached the time limit on the last step."""
+        return self._flags[table_steps.TRUNCATED]
+
+    @property
+    def succeeded(self) -> Any:
+        return self._flags[table_steps.SUCCEEDED]
 
     def seed(self, chosen: NDArray[np.bool_], seeds: NDArray[np.uint64]) -> None:
         table_steps.seed_all(self._copies, self._one_each(seeds, np.uint64), self._one_each(chosen, bool))

@@ -134,7 +134,9 @@ class Process:
 
     @cached_property
     def _legal_counts(self) -> NDArray[np.int64]:
-        return np.asarray(self.masks.sum(axis=1)) if self.has_masks else np.full(self.n_states, self.n_actions)
+        return (
+            np.asarray(self.masks.sum(axis=1)) if self.has_masks else np.full(self.n_states, self.n_actions)
+        )
 
     def _with_slip(self, carried_out: Floats) -> Floats:
         """(S, A): from a mean for each action that is carried out to one for each action that is chosen."""

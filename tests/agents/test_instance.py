@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from agents.approximators.instance.forest import Forest
+from agents.approximators.instance.forest import LEAF, Forest
 from agents.approximators.instance.keys import split_keys
 from agents.approximators.instance.local_fit import LocalFit
 
@@ -103,3 +103,13 @@ def test_pessimism_lowers_values_by_their_distance_from_the_data(make_learner, t
     learner = make_learner(actions=1, size=1, pessimism=0.5, **INSTANCE)
     teach(learner, ([[0.0], [0.0]], [0], [0.8], True))
     assert q_at(learner, [[0.0], [0.4], [-1.0]])[0, :, 0] == pytest.approx([0.8, 0.6, 0.3])
+
+
+def test_leaves_of_points_that_are_not_numbers_still_split():
+    count, forest = 500, Forest(1, 1, 2, 3)
+    points, zeros = np.full((count, 2), np.nan, np.float32), np.zeros(count, int)
+    points[-3:] = [[0, 0], [0, 1], [0, 2]]
+    forest.reserve(count)
+    forest.add(zeros, zeros, np.arange(count), points)
+    leaves = forest.nodes.child[0] == 0
+    assert forest.nodes.size[0, leaves].max() < LEAF and forest.nodes.size[0, leaves].sum() == count

@@ -305,3 +305,12 @@ def test_neighbouring_seeds_share_no_stream():
 def test_parts_that_do_not_go_together_are_refused(make_learner, settings, cause):
     with pytest.raises(ValueError, match=cause):
         make_learner(**settings)
+
+
+def test_an_approximator_whose_values_have_the_wrong_shape_is_refused(make_learner):
+    class Swapped(Sums):
+        def predict(self, inputs, live):
+            return super().predict(inputs, live).swapaxes(2, 3)
+
+    with pytest.raises(ValueError, match=r"Swapped.predict must give \(estimators, runs, B, actions\)"):
+        make_learner(approximator="Swapped", own=[Swapped])

@@ -3,6 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 from agents import pseudo_cost
+from agents.arrays import by_action
 from agents.catalogue import Catalogue
 from agents.rules import RULES
 from agents.targets import among_legal
@@ -194,3 +195,12 @@ def test_maxmin_tables_follow_lans_formula(make_learner, teach):
         )
         learner.learn(live)
     assert learner.predict(inputs, None).max(-1).mean() == pytest.approx(0.261, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["mellowmax", "softmax"])
+def test_a_soft_maximum_of_many_actions_is_the_same_alone_as_in_a_population(name):
+    (together, q), (single, alone) = by_action(1, 50, 1, 20), by_action(1, 1, 1, 20)
+    together[:] = np.random.default_rng(0).normal(size=together.shape)
+    for run, value in enumerate(RULES[name].value(q, 1.0)[0, :, 0]):
+        single[:] = together[:, :, run : run + 1]
+        assert RULES[name].value(alone, 1.0).item() == value

@@ -9,7 +9,7 @@ from agents.settings import Settings
 from robot_nav import World
 from robot_nav.measures.declared import MEASURES
 from train.config.plan import Arm
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.tasks.robot import RobotTask
 
 

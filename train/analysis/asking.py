@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from train.config.plan import Plan, Run
 from train.running import pools
-from train.store.results import Curve, Results
+from train.store.curve import Curve
+from train.store.results import Results
 from train.store.trained import TrainedAgent, load_runs
 
 Answer = TypeVar("Answer")

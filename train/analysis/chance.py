@@ -7,8 +7,9 @@ import numpy as np
 
 from agents.arrays import Array
 from robot_nav import World
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.tasks.base import Task
+from train.tasks.catalogue import DEFAULT_ENV
 from train.tasks.robot import RobotTask
 
 RANDOM_EPISODES = 20_000
@@ -17,7 +18,8 @@ LEARNS_BY = 0.05
 
 
 def is_plain_robot(task: Task) -> bool:
-    return task.env == "RobotNav-v0"
+    """Whether it is `RobotNav-v0` itself. With a wrapper around it, it has that id but is another task."""
+    return isinstance(task, RobotTask) and task.env == DEFAULT_ENV
 
 
 def robot_world(task: Task) -> World:

@@ -6,12 +6,13 @@ import numpy as np
 
 from agents.arrays import Array
 from agents.catalogue import Catalogue, plugged_in
-from train.store.results import Curve
+from train.store.curve import Curve
 
 COST = (
     "Cost counts the work of learning, in millions, and involves no clock. It is the transitions replayed, "
-    "times the estimators that learn from each or are read for its target, times the size of an estimator "
-    "(a network's weights, or the neighbours of a local fit). Backward replay's transitions are estimated from "
+    "times the functions that learn from each or are read for its target, times the size of a function (a "
+    "network's weights, or the neighbours of a local fit). An estimator has one function for all actions, or one "
+    "for each. Backward replay's transitions are estimated from "
     "the steps taken. It leaves out the search for neighbours and each library's overhead, so compare it only "
     "between agents of one kind, such as two networks."
 )

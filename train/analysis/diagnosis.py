@@ -22,7 +22,7 @@ from train.analysis import summary
 from train.analysis.chance import is_plain_robot
 from train.analysis.intervals import CONFIDENCE, estimate
 from train.formatting import show
-from train.store.results import Curve, mean
+from train.store.curve import Curve, mean
 
 VARIANTS = {"as-is": "none", "oracle-choice": "choice", "oracle-value": "value"}
 """The name of each way, with its value of the option `oracle`."""

@@ -11,7 +11,8 @@ from robot_nav.measures import worst_case
 from train.analysis.asking import start_asking
 from train.analysis.chance import is_plain_robot
 from train.running import pools
-from train.store.results import Curve, Results
+from train.store.curve import Curve
+from train.store.results import Results
 from train.store.trained import TrainedAgent
 from train.tasks.base import Task
 

@@ -15,7 +15,7 @@ from train.analysis import summary
 from train.analysis.chance import random_levels, working
 from train.analysis.q_errors import Errors
 from train.analysis.rows import Row, identity
-from train.store.results import mean
+from train.store.curve import mean
 
 _SHORT_PATHS = (3, 5)
 

@@ -14,7 +14,8 @@ from robot_nav.ground_truth import Endings
 from train.analysis.asking import start_asking
 from train.analysis.chance import robot_world
 from train.running import pools
-from train.store.results import Curve, Results
+from train.store.curve import Curve
+from train.store.results import Results
 from train.store.trained import TrainedAgent
 
 POSES = 200

@@ -14,7 +14,7 @@ from train.analysis.cost import cost
 from train.analysis.intervals import Estimate, estimate, possible_range
 from train.analysis.rows import Row, identity
 from train.formatting import counted
-from train.store.results import Curve, mean
+from train.store.curve import Curve, mean
 
 HIGHER_IS_BETTER = {"success_rate": True, "return": True, "policy_loss": False, "q_error": False}
 """The measures that are ranked where they are known. The first of them orders the table."""
@@ -40,8 +40,9 @@ class LeftOut:
 def ranks(estimates: Sequence[Estimate], higher_is_better: bool) -> list[int]:
     """Each one's rank, from 1, with ties where the intervals cannot separate.
 
-    Going down by mean, each ties with the best of the current tier, unless that one's whole interval is
-    better than all of its own. Then it starts the next tier. Those with no mean come last.
+    Going down by mean, each shares the rank above it, unless one of that rank has a whole interval that is better
+    than all of its own. It is held against them all, since one wide interval at the top would otherwise tie
+    everything. Those with no mean come last.
     """
     sign = -1 if higher_is_better else 1
 
@@ -53,7 +54,7 @@ def ranks(estimates: Sequence[Estimate], higher_is_better: bool) -> list[int]:
     order = np.argsort([sign * each.mean for each in estimates], kind="stable").tolist()
     found, tier = [0] * len(estimates), 0
     for place, index in enumerate(order):
-        if beats(estimates[order[tier]], estimates[index]):
+        if any(beats(estimates[other], estimates[index]) for other in order[tier:place]):
             tier = place
         found[index] = tier + 1
     return found

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from train.analysis import summary
 from train.analysis.intervals import estimate, intervals, possible_range
-from train.store.results import Curve
+from train.store.curve import Curve
 
 Row = dict[str, Any]
 

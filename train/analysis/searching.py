@@ -14,7 +14,7 @@ from train.config.request import Config
 from train.errors import UserError, unknown
 from train.running import pools
 from train.running.trials import Trials
-from train.store.results import Curve
+from train.store.curve import Curve
 
 FIRST_SEED = 1000
 """Tuning uses the seeds from here up, and results are reported on those below."""

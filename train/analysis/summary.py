@@ -15,7 +15,7 @@ import numpy as np
 from agents.arrays import Array
 from train.config.plan import Arm
 from train.formatting import number, show
-from train.store.results import FINAL_EPISODES, Curve, mean
+from train.store.curve import FINAL_EPISODES, Curve, mean
 from train.tasks.base import Task
 
 SUCCESS = "success_rate"

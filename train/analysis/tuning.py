@@ -90,7 +90,7 @@ class AgentSearch:
             was = _UNSAID | study.user_attrs
             for name in self.conditions if agent == self.agent else ["task"]:
                 if was[name] != self.conditions[name]:
-                    old, new = (show(each[name]).strip("()") or "as usual" for each in (was, self.conditions))
+                    old, new = (_described(each[name]) for each in (was, self.conditions))
                     raise UserError(
                         f"{folder} tuned {agent} with {name} {old}, not {new}; choose another --out"
                     )
@@ -151,7 +151,7 @@ class AgentSearch:
 def _space(
     parts: Parts, arm: Arm, held: Mapping[str, Any], search: Sequence[str]
 ) -> dict[str, BaseDistribution]:
-    idle = parts.idle_on(arm.task.problem([0.5]))
+    idle = parts.approximator.idle_on(arm.task.problem([0.5]))
     declared = {name: span for name, span in parts.search_space().items() if name not in idle}
     if parts.approximator.options is None:  # It may read any option, so the preset says which ones matter.
         of_rule = parts.rule.options
@@ -174,6 +174,10 @@ def _task_keywords(env: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if "env_kwargs" in keywords:
         keywords["env_kwargs"] = keyword_words(read_keywords(keywords["env_kwargs"]))
     return keywords | ({} if env == DEFAULT_ENV else {"env": env})
+
+
+def _described(condition: Any) -> str:
+    return (" ".join(map(show, condition)) if isinstance(condition, list) else show(condition)) or "as usual"
 
 
 def _held(study: optuna.Study) -> dict[str, Any]:

@@ -22,15 +22,21 @@ class SweptNumber:
 def swept_numbers(arms: Iterable[Arm]) -> list[SweptNumber]:
     options = {arm: arm.options() for arm in arms}
     numbers = dict.fromkeys(key for own in options.values() for key in own if _is_number(own[key]))
-    return [swept for option in numbers if (swept := _swept(option, options)).families]
+    varied = [key for key in numbers if len({own.get(key) for own in options.values()}) > 1]
+    return [swept for option in varied if (swept := _swept(option, options)).families]
 
 
 def _swept(option: str, options: dict[Arm, dict[str, Any]]) -> SweptNumber:
     alike: dict[Any, dict[Arm, float]] = defaultdict(dict)
-    for arm, own in options.items():
-        if _is_number(own.get(option)):
-            others = sorted((key, show(value)) for key, value in own.items() if key != option)
-            alike[arm.agent, arm.task.env, arm.code, *others][arm] = own[option]
+    having = {arm: own for arm, own in options.items() if _is_number(own.get(option))}
+    for arm, own in having.items():
+        # Unless it was asked for, an option may only follow from the swept one, as a time limit does from the
+        # length of a step. So may one that some arms lack, as a fit of degree 0 lacks a ridge.
+        kin = [theirs for other, theirs in having.items() if other.agent == arm.agent]
+        followers = {"time_limit", *(key for key in own if not all(key in theirs for theirs in kin))}
+        ignored = {option, *followers.difference(arm.origin.changed)}
+        others = sorted((key, show(value)) for key, value in own.items() if key not in ignored)
+        alike[arm.agent, arm.task.env, arm.code, *others][arm] = own[option]
     families: dict[str, dict[Arm, float]] = {}
     for family in alike.values():
         if len(set(family.values())) > 1:

@@ -15,7 +15,7 @@ _FLAGS = (
     Option("name", str, "what the entry's cure is called (default: after its options)"),
     SEARCH,
     Option("out", str, "the benchmark's folder", "runs/cures"),
-    Option("quick", bool, "fewer rivals and seeds, if the folder does not have them yet", False),
+    Option("quick", bool, "fewer rivals and seeds, in a folder that does not hold the benchmark yet", False),
     Option("seeds", int, "how many seeds (default: as many as the folder has, or 16)", low=1, high=1000),
     Option("retune", str, "enter nothing, but tune the built-in entries, and write them to this file"),
     PLACE["workers"],
@@ -58,11 +58,10 @@ def _enter(flags: dict[str, Any], of_agent: dict[str, Any]) -> None:
     folder, plugin, workers = Path(flags["out"]).expanduser(), flags["plugin"], flags["workers"]
     entry = make_entry(folder, flags["agent"], of_agent, flags["search"] or (), flags["name"], plugin)
     request, marked = Request.of("cures", flags["quick"], flags["seeds"]), Request.marked_in(folder)
-    if marked and marked.name == "cures" and not flags["quick"]:
+    if marked and marked.name == "cures":
         request = Request.of("cures", marked.size.quick, flags["seeds"] or marked.size.seeds)
     request.train(folder, workers=workers)
-    size = (Request.marked_in(folder) or request).size  # The folder may hold more than was asked for.
-    enter(entry, folder, size, plugin, workers, _say)
+    enter(entry, folder, request.size, plugin, workers, _say)
     print_outcome(*write_report([folder], workers=workers))
 
 

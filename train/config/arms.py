@@ -74,7 +74,7 @@ class _ArmMaker:
         arm = Arm(agent, title, Settings({}), task, config.eval_every, config.starts, config.device)
         former = next((old for old in self.from_format_1 if _was_asked_so(old, arm, given)), None)
         settings = former.settings if former else self._settings(given, start.preset_values, task)
-        idle = () if former else config.catalogue.parts(settings).idle_on(task.problem([0.5]))
+        idle = () if former else config.catalogue.parts(settings).approximator.idle_on(task.problem([0.5]))
         self.effects.note(agent, title, start, given, settings.keys() - idle)
 
         prints = {name: config.code.fingerprints(name) for name in sorted(plugged_in(settings))}

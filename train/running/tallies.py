@@ -97,13 +97,19 @@ class Tallies:
             return
         starts, noted = self._starts[:, :most], np.arange(most) < self._start_counts[:, None]
         try:
-            q_star = self.optimal_q(np.ascontiguousarray(starts[..., 1:]), noted)
-        except SearchBudgetError:  # a tight world may have starts whose Q* takes too long to find
-            self.first_actions[:], self._start_counts[:] = np.nan, 0
-            return
-        best, taken = q_star.max(-1), np.take_along_axis(q_star, starts[..., :1].astype(np.intp), -1)[..., 0]
-        self.first_actions += self._start_counts, (noted & (taken >= best - TIE * np.abs(best))).sum(1)
+            self._judge(self.optimal_q, starts, noted)
+        except SearchBudgetError:  # A tight world may have starts whose Q* takes too long to find.
+            for run in range(len(noted)):  # Only the runs that met one are left unknown.
+                try:
+                    self._judge(self.optimal_q, starts, noted & (np.arange(len(noted)) == run)[:, None])
+                except SearchBudgetError:
+                    self.first_actions[:, run] = np.nan
         self._start_counts[:] = 0
+
+    def _judge(self, optimal_q: QFunction, starts: Array, noted: Array) -> None:
+        q_star = optimal_q(np.ascontiguousarray(starts[..., 1:]), noted)
+        best, taken = q_star.max(-1), np.take_along_axis(q_star, starts[..., :1].astype(np.intp), -1)[..., 0]
+        self.first_actions += noted.sum(1), (noted & (taken >= best - TIE * np.abs(best))).sum(1)
 
     def columns(self) -> State:
         """For an evaluation's row."""

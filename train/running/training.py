@@ -52,9 +52,10 @@ class Training:
             now = time.monotonic()
             self.seconds += now - started
             # Runs wait for each other at the end of a round, so rounds are as long as the time allows.
-            fitting = episodes * seconds / max(now - started, 1e-9)
+            is_last = deadline - now < seconds / 3
+            fitting = episodes * (seconds if is_last else deadline - now) / max(now - started, 1e-9)
             self._round = int(max(1, min(fitting, 8 * self._round, self.tallies.most_episodes)))
-            if now + (now - started) / 2 >= deadline:
+            if is_last or now >= deadline:
                 return
 
     def _train(self, until: int) -> None:

@@ -14,7 +14,7 @@ from train.running.job import Job
 from train.running.training import Training
 from train.store import record
 
-SHORTEST_SLICE, LONGEST_SLICE = 1.5, 30.0  # seconds; the longest is what a kill can lose
+SHORTEST_SLICE, LONGEST_SLICE = 1.5, 30.0  # seconds; the longest is about what a kill can lose
 TORCH_SLICE = 15.0  # torch computes the runs that wait for a save too, so its slices grow to this
 BYTES_PER_SLICE_SECOND = 2e6  # large archives are saved less often, to keep saving a small share
 

@@ -16,15 +16,12 @@ from robot_nav.measures import declared
 from train.config.labels import differing, labelled
 from train.config.plan import Arm, Plan, Run
 from train.errors import UserError
-from train.store.curve import FINAL_EPISODES, Curve, mean
+from train.store.curve import Curve
 from train.store.folder import RunFolder, read_progress
 from train.store.record import COUNTS, TRAINING, Progress
-from train.tasks.catalogue import DEFAULT_ENV
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["FINAL_EPISODES", "Curve", "Results", "mean"]
 
 
 class Results:
@@ -74,7 +71,7 @@ class Results:
         """The first ten are always there. The others are if some run can know them, or has logged them."""
         tasks = dict.fromkeys(arm.task for arm in self.plan.arms)
         names = [name for name in declared.RELEASED if name != "return"]
-        names += ["return"] * any(task.env != DEFAULT_ENV for task in tasks)
+        names += ["return"] * any("return" in task.measures for task in tasks)
         known = {name for task in tasks for name in task.measures}
         logged = {name for each in self.progress for name in each.history if name not in (*COUNTS, *TRAINING)}
         later = [name for name in declared.MEASURES if name not in declared.RELEASED]

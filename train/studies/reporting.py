@@ -40,6 +40,10 @@ def write_report(
     if not out and target.is_symlink():
         raise UserError(f"{target} is a link to another place; name the report's folder with --out")
     request = Request.marked_in(first) if len(folders) == 1 else None
+    if plugin and not with_errors:
+        raise UserError("plugin has no effect without --errors, since only that loads the agents")
+    if request and with_errors:
+        raise UserError(f"{first} holds a study, which has a page of its own; leave out --errors")
     parts = (request and request.started_parts(first)) or {MAIN: Results.read(*folders)}
     heavy = request or with_errors or len(parts[MAIN].plan.arms) > _ARMS_WORTH_A_POOL
     workers = workers or (min(pools.cores(), _MOST_WORKERS) if heavy else 1)

@@ -9,7 +9,7 @@ import numpy as np
 from agents.arrays import Array
 from train.analysis import summary
 from train.errors import UserError
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.studies.study import Size
 
 GAMMAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.93, 0.95, 0.98)

@@ -7,7 +7,7 @@ from agents.arrays import Array
 from train.analysis.intervals import estimate
 from train.analysis.rows import Row, estimate_columns
 from train.formatting import counted
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.views.report.page import Table, interval_cell
 
 HOW = (

@@ -10,7 +10,7 @@ from typing import Literal
 from train.analysis.summary import MEANINGS, SUCCESS, Summary, is_oracle, known_measures
 from train.config.plan import Arm
 from train.formatting import counted, listed, number, printable, show
-from train.store.results import FINAL_EPISODES
+from train.store.curve import FINAL_EPISODES
 
 HEADINGS = {
     "return": "return",
@@ -42,7 +42,7 @@ class Table:
 
 
 def closing_table(summaries: Sequence[Summary]) -> Table:
-    measures = headline_measures(summaries)
+    measures = table_measures(summaries)
     columns = {"agent": [label(each.curve.arm) for each in summaries]}
     columns["γ"] = [show(each.curve.gamma) for each in summaries]
     sizes = {
@@ -92,7 +92,7 @@ def as_html(table: Table) -> str:
     )
 
 
-def headline_measures(summaries: Sequence[Summary]) -> list[str]:
+def table_measures(summaries: Sequence[Summary]) -> list[str]:
     return known_measures([each.curve for each in summaries], HEADINGS)
 
 
@@ -114,7 +114,8 @@ def label(arm: Arm) -> str:
 
 def is_bounded(arm: Arm) -> bool:
     """Whether the arm is a network whose output unit can only express a fixed range of values."""
-    return bool(arm.options().get("output", "linear") not in ("linear", "unscaled"))
+    options = arm.options()
+    return options.get("approximator") == "network" and options["output"] not in ("linear", "unscaled")
 
 
 def worst(summaries: Sequence[Summary]) -> Summary | None:
@@ -168,7 +169,7 @@ def _all_went_well(summaries: Sequence[Summary]) -> str:
     outcome = _extreme(learners, SUCCESS, "lowest") or _extreme(learners, "return", "lowest")
     error = _extreme(learners, "overestimation", "highest") or _extreme(learners, "return_gap", "highest")
     facts = ", and the ".join(filter(None, (outcome, error)))
-    if SUCCESS in headline_measures(summaries) and not any(each.flags for each in summaries):
+    if SUCCESS in table_measures(summaries) and not any(each.flags for each in summaries):
         return f"No agent collapsed: the {facts}."
     return f"The {facts}."
 

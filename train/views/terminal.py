@@ -11,9 +11,10 @@ from rich.console import Console
 from rich.text import Text
 
 from train.analysis.summary import Summary, is_oracle, knows, summarise
-from train.config.options import SWEEP
+from train.config.options import BUILT_IN, SWEEP
 from train.formatting import counted, show
-from train.store.results import Curve, Results
+from train.store.curve import Curve
+from train.store.results import Results
 from train.views import closing
 from train.views.shell import command
 
@@ -96,7 +97,7 @@ def _next_steps(results: Results, summaries: Sequence[Summary], plugin: str | No
     if subject and _is_still_learning(subject):
         longer = command("--episodes", 2 * subject.curve.episodes[-1])
         steps["Its values are still too low, so next train for longer. Repeat your command with"] = longer
-    elif subject and knows(subject.curve, "overestimation") and not diagnosed:
+    elif subject and _can_be_diagnosed(subject.curve) and not diagnosed:
         diagnosis = _diagnosis(subject.curve, results.path, plugin)
         steps["Next, test whether the max in Q-learning's target is the cause"] = diagnosis
     purpose = "Write a report with intervals" if steps else "Next, write a report with intervals"
@@ -104,8 +105,16 @@ def _next_steps(results: Results, summaries: Sequence[Summary], plugin: str | No
 
 
 def _is_still_learning(failing: Summary) -> bool:
-    """Under a ceiling, low values do not rule out the max as the cause."""
-    return not (failing.flags or closing.is_bounded(failing.curve.arm)) and failing.mean("overestimation") < 0
+    """Under a ceiling, low values do not rule out the max as the cause. And a cure may be what keeps them low."""
+    arm = failing.curve.arm
+    is_cured = arm.settings.rule != "max" or any(
+        BUILT_IN.options[name].cure for name in arm.departures().keys() & BUILT_IN.options.keys()
+    )
+    return not (failing.flags or closing.is_bounded(arm) or is_cured) and failing.mean("overestimation") < 0
+
+
+def _can_be_diagnosed(curve: Curve) -> bool:
+    return knows(curve, "overestimation") and "oracle" in curve.arm.settings
 
 
 def _diagnosis(curve: Curve, folder: Path, plugin: str | None) -> str:

@@ -11,7 +11,7 @@ from agents.approximators.instance.keys import NEAREST, NO_ONE, distance_at, ins
 from agents.arrays import Array, grown
 from agents.jit import allocating_kernel, inlined, subroutine
 from agents.prefetch import prefetch_row
-from agents.vectors import WIDTH, at, at_most, filled, load, lowest_bit, start_of, store
+from agents.vectors import WIDTH, at, at_most, filled, load, lowest_bit, start_of, store, whole_vectors
 
 LEAF = 64  # a leaf splits when it has this many points, so a uint64 has a bit for each
 
@@ -76,6 +76,12 @@ def _enter(nodes: Nodes, run: int, node: int, new: int, point: Array) -> None:
             nodes.points[run, node, axis, slot] = point[axis]
 
 
+@inlined
+def _sortable(x: float) -> float:
+    """NaN has no place in an order, and a leaf full of them could not be halved."""
+    return np.inf if np.isnan(x) else x
+
+
 @subroutine
 def _split(nodes: Nodes, run: int, node: int, first_child: int, point: Array) -> None:
     """Halve a full leaf across its widest side. `point` is scratch space."""
@@ -84,9 +90,9 @@ def _split(nodes: Nodes, run: int, node: int, first_child: int, point: Array) ->
         if nodes.high[run, node, axis] - nodes.low[run, node, axis] > width:
             widest, width = axis, nodes.high[run, node, axis] - nodes.low[run, node, axis]
     for slot in range(LEAF):
-        x, rank = nodes.points[run, node, widest, slot], 0
+        x, rank = _sortable(nodes.points[run, node, widest, slot]), 0
         for other in range(LEAF):
-            y = nodes.points[run, node, widest, other]
+            y = _sortable(nodes.points[run, node, widest, other])
             rank += (y < x) | ((y == x) & (other < slot))
         for axis in range(len(point)):
             point[axis] = nodes.points[run, node, axis, slot]
@@ -118,7 +124,7 @@ def _nearest(nodes: Nodes, runs: Array, trees: Array, points: Array, keys: Array
     stack, bounds = np.empty(child.shape[1], np.int64), np.empty(child.shape[1], np.float32)
     found, pair = np.empty(LEAF, np.float32), np.empty(2, np.int64)
     found_bits, k = found.view(np.int32), keys.shape[1]
-    best = np.zeros(2 + -(-k // WIDTH) * WIDTH, np.int64)[2:]  # as `merge_pair` needs it
+    best = np.zeros(2 + whole_vectors(k), np.int64)[2:]  # as `merge_pair` needs it
     for row in range(len(runs)):
         run = runs[row]
         for place in range(len(best)):

@@ -45,6 +45,10 @@ class Instances(Approximator):
     usual_population = 12
 
     @classmethod
+    def idle_options(cls, settings: Settings) -> set[str]:
+        return set() if settings.degree else {"ridge"}  # a weighted mean has no slopes
+
+    @classmethod
     def starts_alike(cls, settings: Settings) -> bool:
         return True
 

@@ -12,7 +12,8 @@ from agents.jit import inlined
 from agents.vectors import WIDTH, Pointer, Vector, if_less, load, read_as, store
 
 NO_ONE = 0x7F800000_00000000  # id 0 at an infinite distance
-NEAREST = 1e-30  # the least distance, since a processor may be set to take floats near 0 for 0
+NEAREST = 1e-30
+"""The least distance. A fit divides by distances, and a processor may take a key near 0, read as a float, for 0."""
 
 
 def split_keys(keys: Array) -> tuple[Array, Array]:

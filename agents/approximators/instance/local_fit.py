@@ -1,8 +1,8 @@
 """Locally weighted polynomial regression, as weights on the neighbours' targets.
 
 With φ the monomials of (neighbour - query) and W the neighbours' closeness, the fit's value at the query is
-e₀ᵀ (ΦᵀWΦ + ridge)⁻¹ ΦᵀW y. All that stands before y is independent of the targets, so it can be kept.
-WIDTH fits are solved side by side: a vector holds the same number of each of them.
+eᵀ (ΦᵀWΦ + ridge)⁻¹ ΦᵀW y, where e picks the constant term. All that stands before y is independent of the
+targets, so it can be kept. WIDTH fits are solved side by side: place i of every vector belongs to fit i.
 """
 
 import math
@@ -110,7 +110,9 @@ def _weights(
                 at(start_of(keys), lists[start + fit] * k),
                 at(start_of(weights), lists[start + fit] * k),
             )
-            for n in range(k):
+            for n in range(
+                k
+            ):  # With no neighbour at all, the fit has come out as NaN, and every weight is 0.
                 row[n] = closeness[n * WIDTH + fit] if distance_at(own, n) < math.inf else 0.0
 
 

@@ -21,7 +21,8 @@ def recorded(
     )
     for node in list(module.graph.nodes):
         # Half of what `vmap` does is to give tensors the shape that they already have.
-        if node.target in _RESHAPING and node.meta["val"].shape == node.args[0].meta["val"].shape:
+        before = node.args[0].meta.get("val") if node.target in _RESHAPING else None
+        if before is not None and before.shape == node.meta["val"].shape:
             node.replace_all_uses_with(node.args[0])
             module.graph.erase_node(node)
     module.recompile()

@@ -27,8 +27,13 @@ def test_a_worse_mean_never_ranks_better_and_each_rank_is_clearly_behind_the_one
         estimates = sorted(around(rng.normal(), rng.exponential(0.4)) for _ in range(6))
         found = ranks(estimates, higher_is_better=False)
         assert found == sorted(found)
-        firsts = [estimates[rank - 1] for rank in dict.fromkeys(found)]
-        assert all(better.high < worse.low for better, worse in itertools.pairwise(firsts))
+        tiers = [
+            [each for each, own in zip(estimates, found, strict=True) if own == rank]
+            for rank in sorted(set(found))
+        ]
+        assert all(max(each.low for each in tier) <= min(each.high for each in tier) for tier in tiers)
+        for better, worse in itertools.pairwise(tiers):
+            assert min(each.high for each in better) < worse[0].low
 
 
 def names(fields):

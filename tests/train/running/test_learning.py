@@ -10,7 +10,7 @@ import torch
 import robot_nav
 import train
 from robot_nav.measures.declared import RELEASED
-from train.store.results import mean
+from train.store.curve import mean
 from train.store.trained import load_runs
 
 

@@ -10,7 +10,7 @@ from agents.options import Search
 from agents.presets import PRESETS
 from agents.rules import RULES
 from train.analysis.searching import only_arm
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.studies.cures.entries import ENTRIES
 from train.studies.cures.ladder import at_an_edge, next_trial
 from train.studies.cures.score import run_scores, worst_case

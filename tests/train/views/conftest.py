@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from train.analysis.summary import summarise
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.tasks.catalogue import make_task
 
 COLUMNS = ("diverged", "success_rate", "overestimation", "return_gap", "return", "max_q", "q_error")
@@ -19,7 +19,7 @@ class Arm:
     task = make_task("RobotNav-v0", {})
 
     def options(self):
-        return dict(self.settings)
+        return {"approximator": "network", "output": "linear"} | dict(self.settings)
 
 
 @pytest.fixture

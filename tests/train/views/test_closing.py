@@ -58,6 +58,11 @@ def test_every_column_and_mark_is_explained_and_nothing_else(summaries_of):
     assert set(table.meanings) == {"success", "overestimation", "collapsed", "diverged", "blew up"}
 
 
+def test_an_approximator_of_the_users_is_not_taken_for_a_bounded_network(summaries_of):
+    row = ("a", 0.9, scores(1, 0.05, output="sigmoid", approximator="Linear"))
+    assert closing.BOUNDED not in closing.closing_table(summaries_of(row)).meanings
+
+
 def test_a_bounded_output_is_marked_and_its_trap_is_spelled_out(summaries_of):
     def table(output, overestimation):
         rows = [

@@ -6,7 +6,8 @@ from typing import Any
 from train.config.arms import requested
 from train.config.request import Config
 from train.errors import UserError
-from train.store.results import Curve, Results
+from train.store.curve import Curve
+from train.store.results import Results
 
 
 def curves_of(results: Results, sweep: Mapping[str, Any]) -> dict[str, Curve]:

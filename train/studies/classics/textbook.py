@@ -7,7 +7,8 @@ import numpy as np
 from agents.arrays import Array
 from train.analysis.rows import Row
 from train.formatting import counted
-from train.store.results import Curve, Results
+from train.store.curve import Curve
+from train.store.results import Results
 from train.studies.classics.arms import curves_of
 from train.studies.classics.chart import Chart, curve_rows
 from train.studies.classics.comparison import Comparison, Redrawn, comparison_table

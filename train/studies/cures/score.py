@@ -10,7 +10,7 @@ import numpy as np
 
 from agents.arrays import Array
 from train.analysis.intervals import CONFIDENCE, Estimate
-from train.store.results import Curve
+from train.store.curve import Curve
 
 LAST_SHARE = 0.25
 """The part of training that is scored."""

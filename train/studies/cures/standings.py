@@ -9,8 +9,10 @@ import numpy as np
 
 from train.analysis.cost import cost
 from train.analysis.intervals import Estimate
+from train.analysis.ranking import ranks
 from train.formatting import show
-from train.store.results import Curve, Results, mean
+from train.store.curve import Curve, mean
+from train.store.results import Results
 from train.studies.cures.entries import Entry
 from train.studies.cures.score import RunScores, run_scores, worst_case
 from train.studies.cures.selection import title
@@ -104,17 +106,11 @@ def _cut(curve: Curve, seeds: int, episodes: int) -> Curve:
 
 
 def ranked(standings: Sequence[Standing]) -> list[tuple[int, Standing]]:
-    """The best first, each with its rank. An entry shares the rank above it, unless one of that rank beats it.
-
-    It is held against them all, since one wide interval at the top would otherwise tie entries that differ.
-    """
-    found: list[tuple[int, Standing]] = []
-    rank = 1
-    for place, standing in enumerate(sorted(standings, key=lambda each: each.worst.mean), 1):
-        if any(other.beats(standing) for _, other in found[rank - 1 :]):
-            rank = place
-        found.append((rank, standing))
-    return found
+    """The best first, each with its rank."""
+    best_first = sorted(standings, key=lambda each: each.worst.mean)
+    return list(
+        zip(ranks([each.worst for each in best_first], higher_is_better=False), best_first, strict=True)
+    )
 
 
 def relative_cost(standing: Standing, everyone: Sequence[Standing], task: str = "") -> tuple[float, str]:

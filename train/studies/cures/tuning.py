@@ -16,8 +16,8 @@ from train.config.plan import Arm
 from train.config.request import Config
 from train.errors import UserError
 from train.running import pools
+from train.store.curve import Curve
 from train.store.folder import write_whole
-from train.store.results import Curve
 from train.studies.cures.entries import Entry
 from train.studies.cures.ladder import Values, at_an_edge, next_trial
 from train.studies.cures.score import run_scores
@@ -49,11 +49,14 @@ class Tuned:
     """The agent's, when these trials were made."""
     code: dict[str, str]
     """The fingerprint of each of the user's parts."""
+    seeds: int
     trials: list[Trial] = field(default_factory=list)
 
     @classmethod
     def begun(cls, entry: Entry, arm: Arm) -> Self:
-        return cls(entry.agent, entry.cure, dict(entry.options), dict(PRESETS[entry.agent]), dict(arm.code))
+        return cls(
+            entry.agent, entry.cure, dict(entry.options), dict(PRESETS[entry.agent]), dict(arm.code), SEEDS
+        )
 
     def holds_for(self, begun: Self) -> bool:
         """Whether these trials are of the same agent. The preset's values of the tuned numbers do not matter."""
@@ -95,11 +98,9 @@ def read_tuned(path: Path) -> dict[str, Tuned]:
 
 def ranges_of(entry: Entry, settings: Mapping[str, Any]) -> dict[str, Search]:
     """The entry's own numbers, and then its step size, unless it holds that fixed."""
-    usual = {
-        name: around(settings[name], reach)
-        for name, reach in _STEP_SIZES.items()
-        if name in settings and name not in entry.options
-    }
+    step_size = "neighbours" if settings["approximator"] == "instance" else "learning_rate"
+    is_free = step_size in settings and step_size not in entry.options
+    usual = {step_size: around(settings[step_size], _STEP_SIZES[step_size])} if is_free else {}
     return {**entry.ranges, **{name: span for name, span in usual.items() if name not in entry.ranges}}
 
 

@@ -9,7 +9,7 @@ from train.analysis.diagnosis import Diagnosis
 from train.analysis.rows import Row
 from train.analysis.summary import SUCCESS
 from train.formatting import counted, percent, show
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.studies.paper.sweeps import FAILING_GAMMA
 from train.studies.paper.task_figure import task_figure
 from train.tasks.base import Task

@@ -9,7 +9,7 @@ from train.analysis import summary
 from train.analysis.diagnosis import MAX, Diagnosis
 from train.analysis.intervals import estimate
 from train.formatting import listed, pretty, show, with_interval
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.studies.paper.claims import failing, span, success_span
 from train.studies.paper.sweeps import FAILING_GAMMA
 from train.studies.scores import Scores

@@ -9,7 +9,7 @@ from train.analysis.chance import is_plain_robot, random_levels
 from train.analysis.diagnosis import diagnoses
 from train.errors import UserError
 from train.formatting import counted
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.studies import verdicts
 from train.studies.paper import claims, experiment, findings, theory_sections
 from train.studies.paper.sweeps import ADAM, DIAGNOSIS, RIDGE, SLIPPERY

@@ -11,7 +11,7 @@ import numpy as np
 from train.analysis.summary import SUCCESS, Summary
 from train.config.plan import Arm
 from train.formatting import pretty, show
-from train.store.results import mean
+from train.store.curve import mean
 from train.views import closing
 from train.views.board import grid
 from train.views.board.sheet import GREY, HEIGHT, WIDTH, Colour, Sheet, text_width

@@ -4,9 +4,10 @@ import functools
 import io
 import re
 from collections.abc import Sequence
-from importlib import metadata
 
 from PIL import Image, ImageDraw, ImageFont
+
+from train.views.fonts import font_file
 
 WIDTH, HEIGHT = 300, 215
 """The room in a card at its narrowest. TensorBoard shrinks a larger picture by dropping pixels, which spoils text."""
@@ -17,10 +18,7 @@ Colour = tuple[int, ...] | str
 
 @functools.cache
 def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
-    """Matplotlib's font, which has Greek letters, read without the cost of importing Matplotlib."""
-    name = f"matplotlib/mpl-data/fonts/ttf/DejaVuSans{'-Bold' if bold else ''}.ttf"
-    path = metadata.distribution("matplotlib").locate_file(name)
-    return ImageFont.truetype(str(path), size, layout_engine=ImageFont.Layout.BASIC)
+    return ImageFont.truetype(font_file(bold), size, layout_engine=ImageFont.Layout.BASIC)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -11,7 +11,7 @@ import numpy as np
 
 from agents.arrays import Array
 from train.formatting import show, significant, typeset
-from train.store.results import Curve, mean
+from train.store.curve import Curve, mean
 from train.views import closing
 from train.views.board.sheet import GREY, HEIGHT, RULE, WIDTH, Sheet, text_width
 

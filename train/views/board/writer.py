@@ -15,8 +15,9 @@ import numpy as np
 
 from train.analysis.summary import SUCCESS, Summary, known_measures, summarise
 from train.formatting import counted, show
+from train.store.curve import Curve, mean
 from train.store.record import COUNTS, TRAINING
-from train.store.results import Curve, Results, mean
+from train.store.results import Results
 from train.views import closing
 from train.views.board import FOLDER, events
 from train.views.board.against_gamma import AgainstGamma, Key

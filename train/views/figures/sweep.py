@@ -11,7 +11,8 @@ from train.analysis.chance import random_levels
 from train.analysis.rows import MOST_POINTS, Row, final_rows, grouped, learning_rows, value_unit
 from train.analysis.variation import SweptNumber, swept_numbers
 from train.errors import UserError, unknown
-from train.store.results import FINAL_EPISODES, Curve, Results
+from train.store.curve import FINAL_EPISODES, Curve
+from train.store.results import Results
 from train.views.figures.canvas import COLOURS, Figure, house_style
 from train.views.figures.dots import dots
 from train.views.figures.lines import Lines

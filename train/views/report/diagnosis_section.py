@@ -10,7 +10,7 @@ from train.analysis.diagnosis import BOOTSTRAPPING, FIT, MAX, Breakdown, Diagnos
 from train.analysis.intervals import UNBOUNDED, estimate, possible_range
 from train.analysis.rows import Row, estimate_columns, learning_rows, value_unit
 from train.formatting import counted, listed, show, with_interval
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.views.figures.canvas import Figure
 from train.views.figures.lines import Lines
 from train.views.figures.sweep import FINAL, UNSMOOTHED
@@ -28,6 +28,7 @@ HOW = (
     "and its data."
 )
 _SHARE = "share of failures"
+_SHIFTING_CURES = ("pseudo_cost", "auto_cost", "td_lambda", "pessimism", "action_gap")
 _WAYS = ("as it is", "oracle choice", "oracle value")
 _ADVICE = {
     MAX: "Try a rule that softens the max, such as --rule double or --rule maxmin.",
@@ -52,7 +53,18 @@ def sentences(diagnosis: Diagnosis) -> list[str]:
         *_trouble(diagnosis),
         *_failure(diagnosis),
         *_overestimation(diagnosis),
+        *_cures_in_the_fit(diagnosis),
         *(_ADVICE[cause] for cause in diagnosis.causes_of_failure[:1]),
+    ]
+
+
+def _cures_in_the_fit(diagnosis: Diagnosis) -> list[str]:
+    settings = diagnosis.curves[0].arm.settings
+    cures = [name for name in _SHIFTING_CURES if settings.get(name, 0) not in (0, "none")]
+    if not cures:
+        return []
+    return [
+        f"The oracles keep this agent's {listed(cures)}, so the part of the fit includes any bias from that."
     ]
 
 

@@ -89,7 +89,7 @@ def _settings_table(arms: Sequence[Arm]) -> Table:
         {"name": arm.name} | {key: show(v) if isinstance(v, tuple) else v for key, v in each.items()}
         for arm, each in options.items()
     ]
-    caption = "Every option that has an effect."
+    caption = "Every option that the agent's parts are given."
     return Table("settings", "Settings", caption, rows, ["agent", "options"], cells, text_columns=2)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from train.analysis.diagnosis import diagnoses
 from train.analysis.summary import is_oracle
 from train.formatting import counted, listed
-from train.store.results import FINAL_EPISODES, Results
+from train.store.curve import FINAL_EPISODES
+from train.store.results import Results
 from train.views.figures import sweep
 from train.views.report import diagnosis_section, tables
 from train.views.report.method import method
@@ -37,6 +38,7 @@ def build(results: Results, more: Sequence[Section] = (), notices: Sequence[Noti
             Section("Learning curves", list(sweep.over_training(curves, measures))),
         ]
     command = "robot-nav train --config DIR/resolved.toml --out FOLDER"
+    command += " --plugin FILE" * any(arm.code for arm in results.plan.arms)
     sections = [*(section for section in sections if section.blocks), *more, method([results], command)]
     names = listed(path.resolve().name for path in results.paths)
     title = f"{'Diagnosis' if only_diagnoses else 'Training report'}: {names}"

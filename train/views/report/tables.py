@@ -8,7 +8,7 @@ from train.analysis import ranking, summary
 from train.analysis.cost import COST
 from train.analysis.rows import Row, estimate_columns, identity
 from train.formatting import counted, listed, show, significant
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.views.figures.canvas import label
 from train.views.figures.sweep import FINAL, FINAL_MEANS
 from train.views.report.page import Block, Notice, Table, interval_cell
@@ -24,7 +24,7 @@ def trouble(row: Row) -> str:
     return ", ".join(flag.replace(" ", "\u00a0") for flag in flags)
 
 
-def summary_table(curves: Sequence[Curve], name: str = "summary", title: str = "Every agent and γ") -> Table:
+def summary_table(curves: Sequence[Curve]) -> Table:
     measures = dict.fromkeys(
         measure for curve in curves for measure in curve.arm.task.measures if measure in curve.columns
     )
@@ -51,7 +51,9 @@ def summary_table(curves: Sequence[Curve], name: str = "summary", title: str = "
         for row in rows
     ]
     header = ["agent", "γ", *sizes.values(), *map(label, shown), "note"]
-    return Table(name, title, f"{FINAL_MEANS} The CSV has every measure.", rows, header, cells)
+    return Table(
+        "summary", "Every agent and γ", f"{FINAL_MEANS} The CSV has every measure.", rows, header, cells
+    )
 
 
 def ranking_blocks(curves: Sequence[Curve]) -> list[Block]:
@@ -80,7 +82,7 @@ def _ranking_table(rows: list[Row]) -> Table:
     caption = (
         "Only runs on the same task, at the same γ, for as many episodes and on the same seeds are ranked "
         f"together. Each cell is a mean {FINAL}, its 95% interval, and its rank. Going down by mean, agents "
-        "tie (=) as long as their intervals overlap that of the first of them. "
+        "tie (=) as long as all of their intervals overlap. "
         "An agent with a run that has no value for a measure, or whose error blew up, ranks last by it."
     )
     header = ["among", "agent", *map(label, measures), "cost", "note"]

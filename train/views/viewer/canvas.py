@@ -1,8 +1,6 @@
 """A frame being put together from text, boxes and arenas."""
 
 import functools
-import importlib.util
-from pathlib import Path
 
 import numpy as np
 import pygame
@@ -10,6 +8,7 @@ import pygame
 from robot_nav.rendering import Frame, Renderer, surface_of
 from robot_nav.rendering.scene import GOAL_EDGE, WHITE, Colour
 from robot_nav.world import COLLISION, GOAL
+from train.views.fonts import font_file
 from train.views.viewer.trip import Trip
 
 INK, FAINT, RULE, BAD, TRUTH = (30, 34, 44), (104, 110, 122), (222, 225, 230), (190, 30, 45), (20, 20, 20)
@@ -64,12 +63,4 @@ class Canvas:
 @functools.lru_cache(maxsize=512)
 def _lettering(words: str, colour: Colour, size: int, bold: bool) -> pygame.Surface:
     pygame.font.init()
-    return pygame.Font(_font_folder() / f"DejaVuSans{'-Bold' * bold}.ttf", size).render(words, True, colour)
-
-
-@functools.cache
-def _font_folder() -> Path:
-    """matplotlib's fonts have Greek letters and arrows on every system. Importing it would take a second."""
-    spec = importlib.util.find_spec("matplotlib")
-    assert spec is not None and spec.origin is not None
-    return Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf"
+    return pygame.Font(font_file(bold), size).render(words, True, colour)

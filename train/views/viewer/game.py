@@ -10,7 +10,7 @@ from agents.arrays import Array
 from robot_nav import SlipperyWorld, World, dynamics
 from robot_nav.rendering import Frame, Renderer
 from robot_nav.world import GOAL
-from train.formatting import number, show
+from train.formatting import number, percent, show
 from train.views.viewer.canvas import FAINT, MARGIN, STATUS_HEIGHT, Canvas
 from train.views.viewer.screen import Scene
 from train.views.viewer.starts import facing_goal
@@ -52,7 +52,7 @@ class Game(Scene):
         known = [
             t.efficiency for t in self.finished if isinstance(t, SureTrip) and not np.isnan(t.efficiency)
         ]
-        return f"{tally}, mean path efficiency {_percent(float(np.mean(known or [np.nan])))}."
+        return f"{tally}, mean path efficiency {percent(float(np.mean(known or [np.nan])))}."
 
     def begin(self, start: Array) -> None:
         self.trip = begin_trip(
@@ -83,11 +83,7 @@ class Game(Scene):
         canvas.trip(self._renderer, self.trip, MARGIN, MARGIN, with_best=self.hinting or self.trip.over)
         canvas.text(self.score, MARGIN, y, room=SIZE)
         if isinstance(self.trip, SureTrip) and self.trip.outcome == GOAL:
-            canvas.text(f"this trip: {_percent(self.trip.efficiency)}", MARGIN + SIZE, y, bold=True, align=1)
+            canvas.text(f"this trip: {percent(self.trip.efficiency)}", MARGIN + SIZE, y, bold=True, align=1)
         for line, words in enumerate(_HELP, 1):
             canvas.text(words, MARGIN, y + line * _LINE + 4, FAINT, 13)
         return canvas.frame
-
-
-def _percent(share: float) -> str:
-    return "unknown" if np.isnan(share) else f"{share:.0%}"

@@ -9,7 +9,7 @@ from robot_nav import dynamics
 from robot_nav.rendering import Renderer
 from robot_nav.rendering.scene import WHITE
 from robot_nav.world import GOAL, MOVING, N_ACTIONS, TURNS
-from train.formatting import show
+from train.formatting import pretty, show
 from train.store.trained import TrainedAgent
 from train.tasks.robot import RobotTask
 from train.views.viewer import maps
@@ -103,7 +103,7 @@ class Panel:
             x = canvas.text(name, x + 15, y, FAINT, 12).right + 8
         if floor in self._maps:
             limit = self._maps[floor].limit
-            free_from, end = x, f"{limit:.2g}" if limit < 10 else _number(limit)
+            free_from, end = x, f"{limit:.2g}" if limit < 10 else pretty(limit, 3)
             x = canvas.text(f"+{end}", left + WIDTH, y, FAINT, 12, align=1).left - _SCALE.shape[1] - 3
             canvas.paste(_SCALE, x, y - len(_SCALE) // 2)
             canvas.text(
@@ -129,17 +129,8 @@ class Panel:
                 if abs(values[action]) > 1:  # A break marks a bar that is off the scale.
                     canvas.box(WHITE, zero + 0.9 * length, y + offset, 3, 6)
                 canvas.text(
-                    _number(values[action]), x, y, colour, 14, chosen, align=1, room=_NUMBER_WIDTH - 4
+                    pretty(values[action], 3), x, y, colour, 14, chosen, align=1, room=_NUMBER_WIDTH - 4
                 )
         canvas.text("overestimation here, max Q − V*", left, y + ROW + 3, FAINT)
         excess = float(self.q.max() - self.q_star.max())
-        canvas.text(_number(excess, "+"), right, y + ROW + 3, bold=True, align=1)
-
-
-def _number(value: float, sign: str = "") -> str:
-    if math.isnan(value):
-        return "?"
-    style = (
-        "z.3f" if abs(value) < 10 else ".1f" if abs(value) < 1000 else ".0f" if abs(value) < 1e5 else ".1e"
-    )
-    return format(value, sign + style).replace("-", "−")
+        canvas.text(pretty(excess, 3, signed=True), right, y + ROW + 3, bold=True, align=1)

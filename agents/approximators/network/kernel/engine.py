@@ -7,20 +7,16 @@ from agents.approximators.network.engine import Engine, Fitting
 from agents.approximators.network.kernel import population, stack
 from agents.arrays import Array, State, aligned_zeros, by_action, keep_newest
 from agents.replay.memory import Batch
-from agents.vectors import WIDTH
-
-
-def _padded(count: int) -> int:
-    return -(-count // WIDTH) * WIDTH
+from agents.vectors import WIDTH, whole_vectors
 
 
 def _shape_of(architecture: Architecture) -> stack.Shape:
     inputs, units, depth, outputs, activation, output, layer_norm = architecture
-    width, norm_rows, kinds = _padded(units), 2 * layer_norm, list(UNITS)
+    width, norm_rows, kinds = whole_vectors(units), 2 * layer_norm, list(UNITS)
     rows = inputs + (depth - 1) * width + depth * (1 + norm_rows) + outputs
     return stack.Shape(
         *(inputs, units, depth, outputs, kinds.index(activation), kinds.index(output), norm_rows, width),
-        parameters=rows * width + _padded(outputs),
+        parameters=rows * width + whole_vectors(outputs),
         plane=stack.BLOCK * max(width, inputs, outputs) + WIDTH,
     )
 
@@ -44,7 +40,7 @@ class KernelEngine(Engine):
     def _named(self, parameters: Array) -> State:
         """Views of (..., numbers) `parameters`, with the names and shapes that a `Stack` gives them."""
         shape, views = self.shape, {}
-        matrix_size = shape.parameters - _padded(shape.outputs)
+        matrix_size = shape.parameters - whole_vectors(shape.outputs)
         rows = parameters[..., :matrix_size].reshape(
             *parameters.shape[:-1], matrix_size // shape.width, shape.width
         )

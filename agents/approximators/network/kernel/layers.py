@@ -97,7 +97,6 @@ def clear_padding(matrix: Pointer, n: int, units: int, width: int) -> None:
 
 @subroutine
 def dense_backward(
-    weights: Pointer,
     gradient: Pointer,
     x: Pointer,
     x_width: int,

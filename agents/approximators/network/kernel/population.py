@@ -20,15 +20,13 @@ from agents.vectors import WIDTH, Pointer, at, load_first, start_of, store
 
 
 class Method(NamedTuple):
-    """How to fit. Flags are 0 or 1."""
+    """The choices of `Fitting`, as numbers. A flag is 0 or 1."""
 
     adam: float
     momentum: float
     huber: float
     in_order: float
-    """Whether the replay has put the samples in order. Gradient descent then takes them one at a time."""
     pessimism: float
-    """The weight of each synthetic target."""
 
 
 @inlined

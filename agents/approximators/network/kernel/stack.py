@@ -123,7 +123,7 @@ def backward(shape: Shape, weights: Pointer, gradient: Pointer, work: Pointer, n
         if shape.hidden_unit == RBF:
             layers.radial_backward(own, change, x, inputs, z, deltas, below, layer > 0, n, inputs, width)
             continue
-        layers.dense_backward(own, change, x, inputs, deltas, n, inputs, width)
+        layers.dense_backward(change, x, inputs, deltas, n, inputs, width)
         if layer:
             layers.dense_to_inputs(own, deltas, below, matrix(shape, work, SUMS, last + 1), n, units, width)
 

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import warnings
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -195,5 +196,17 @@ def test_cost_counts_transitions_estimators_and_weights(tmp_path):
     variants = {"plain": {}, "maxmin": {"rule": "maxmin", "estimators": 3, "data": "shared"}}
     plain, maxmin = train.Results.read(trained(tmp_path, variants=variants, **sizes)).curves()
     transitions, weights = 4 * 2 * (4 * 5), 3 * 7  # episodes × updates × batches; a hidden layer's
-    assert cost(plain) == pytest.approx(transitions * 2 * weights / 1e6, rel=0.2)
+    networks = 5 + 1  # those that value the next state, and the one that learns
+    assert cost(plain) == pytest.approx(transitions * networks * weights / 1e6)
     assert cost(maxmin) == pytest.approx(3 * cost(plain))
+
+
+def test_a_wrapped_robot_is_reported_as_another_task(tmp_path):
+    env = gym.wrappers.TransformReward(gym.make("RobotNav-v0"), lambda reward: 2 * reward)
+    with warnings.catch_warnings(action="ignore"):
+        results = train.run(
+            env=env, agent="dqn", gamma=0.9, seeds=2, episodes=2, starts=2, workers=1, out=tmp_path
+        )
+    assert results.frame()["return"].notna().all()
+    assert main(["report", str(tmp_path)]) == 0
+    assert main(["report", str(tmp_path), "--plugin", "mine.py"]) == 2

@@ -9,7 +9,7 @@ from train.analysis.exact_loss import ExactLosses
 from train.analysis.q_errors import POSES, Errors
 from train.analysis.rows import Row, estimate_columns, identity
 from train.formatting import counted, listed, percent, show
-from train.store.results import Curve
+from train.store.curve import Curve
 from train.views.figures.canvas import Figure
 from train.views.figures.lines import Lines
 from train.views.report.page import Section, Table, interval_cell
