@@ -1,12 +1,14 @@
 """The diagnosis of curves made by hand, whose causes are known, and its sentences at the extremes."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from agents.settings import Settings
 from train.analysis.diagnosis import BOOTSTRAPPING, FIT, MAX, Breakdown, clearly_positive, diagnoses
-from train.views.report.diagnosis_section import sentences
+from train.views.report.diagnosis_section import parts_table, sentences
 
 RNG = np.random.default_rng(0)
 
@@ -102,3 +104,26 @@ def test_only_runs_that_differ_in_the_oracle_alone_make_a_diagnosis(curve):
     two = [curve(oracle=oracle, success_rate=1) for oracle in ("none", "choice")]
     for unlike in ({"gamma": 0.5}, {"name": "b"}, {"bounds": (-2, 1)}, {"max_q": [[1, 1]]}):
         assert not diagnoses([*two, curve(oracle="value", success_rate=1, **unlike)])
+
+
+def test_the_table_of_causes_says_where_values_blew_up(diagnosis):
+    one_wild = np.array([[-1e12]] + [[0.0]] * 7)
+    columns = {
+        "success_rate": [noisy(0.2), noisy(0.9), noisy(0.9)],
+        "max_q": [noisy(0.5), one_wild, noisy(0.5)],
+    }
+    found = diagnosis(**columns, overestimation=[noisy(0.1), one_wild, noisy(0)])
+    assert (
+        "blew up, to values far beyond any possible return: 1 of 8 with oracle choice"
+        in parts_table([found]).caption
+    )
+
+
+def test_a_cure_that_the_oracles_keep_is_said_to_be_in_the_fit(diagnosis):
+    plain = diagnosis(success_rate=[noisy(0.5)] * 3)
+    cured = [
+        replace(c, arm=replace(c.arm, settings=Settings(c.arm.settings, pseudo_cost=0.1)))
+        for c in plain.curves
+    ]
+    assert not any("oracles keep" in sentence for sentence in sentences(plain))
+    assert any("keep this agent's pseudo_cost" in sentence for sentence in sentences(*diagnoses(cured)))

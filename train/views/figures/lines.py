@@ -126,7 +126,8 @@ class Lines:
             axes.fill_between(xs, low, high, color=colour, alpha=0.15, linewidth=0)
             if line[0].get("single_seeds"):
                 seeds = [row["single_seeds"] for row in line]
-                axes.plot(xs, seeds, color=colour, linewidth=0.5, alpha=0.45, zorder=1.5)
+                faint = min(0.45, 4 / len(seeds[0]))  # so that many seeds do not drown the mean
+                axes.plot(xs, seeds, color=colour, linewidth=0.5, alpha=faint, zorder=1.5)
         else:
             axes.plot(xs, mean, **style)
             axes.vlines(xs, low, high, color=colour, linewidth=1, alpha=0.7)

@@ -195,5 +195,8 @@ def parts_table(diagnosed: Sequence[Diagnosis]) -> Table:
         f"Means {FINAL}, with 95% intervals of differences paired by seed. The three parts add up to the total. "
         "A negative part means that taking that cause away raised the quantity."
     )
+    for each in diagnosed:
+        if trouble := " ".join(_trouble(each)):
+            caption += f" Read the rows of {each.name} at γ = {show(each.gamma)} with care. {trouble}"
     header = ["agent", "γ", "quantity", "main cause", "total", MAX, BOOTSTRAPPING, FIT]
     return Table("diagnosis", "What is owed to each cause", caption, rows, header, cells, text_columns=4)
