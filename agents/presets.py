@@ -36,7 +36,7 @@ _FIXED: dict[str, dict[str, Any]] = {
     "sb3-dqn": {"approximator": "sb3", **_DQN},
     "robust": {
         **_OUR_DQN,
-        **{"rule": "judged", "td_lambda": 0.3, "pseudo_cost": 0.0495, "output": "tanh", "loss": "squared"},
+        **{"rule": "judged", "td_lambda": 0.3, "pseudo_cost": 0.035, "output": "tanh", "loss": "squared"},
         **{"learning_rate": 0.001, "anneal_episodes": 120, "target_every": 100},
         **{"epsilon": 0.3, "explore_episodes": 150},
     },

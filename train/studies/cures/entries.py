@@ -44,20 +44,27 @@ def _rule(name: str, kind: Kind = "published", **ranges: Search) -> Entry:
     return Entry("dqn", name, kind, {"rule": name}, ranges)
 
 
-def _from_1993(agent: str, pseudo_cost: float = 0.01, pessimism: float = 0.01) -> list[Entry]:
+def _from_1993(agent: str, *changed: Entry) -> list[Entry]:
     """The plain agent, and four of Thrun and Schwartz's cures. The fifth, unbounded memory, is `instance`.
 
-    The two numbers are the middles of their ranges.
+    The `changed` entries take the place of the usual ones of their names.
     """
-    return [
-        Entry(agent, NO_CURE, "plain"),
-        Entry(agent, "lambda-returns", "published", ranges={"td_lambda": Search(0.05, 0.95, log=False)}),
-        Entry(agent, "pseudo-cost", "published", ranges={"pseudo_cost": around(pseudo_cost, 27)}),
-        Entry(agent, "pessimism", "published", ranges={"pessimism": around(pessimism, 27)}),
-        Entry(agent, "additive-costs", "published", ranges={"step_cost": around(0.04, 8)}),
-    ]
+    ranges = {
+        "lambda-returns": {"td_lambda": Search(0.05, 0.95, log=False)},
+        "pseudo-cost": {"pseudo_cost": around(0.01, 27)},
+        "pessimism": {"pessimism": around(0.01, 27)},
+        "additive-costs": {"step_cost": around(0.04, 8)},
+    }
+    cures = [*(Entry(agent, cure, "published", ranges=own) for cure, own in ranges.items()), *changed]
+    return [Entry(agent, NO_CURE, "plain"), *{entry.cure: entry for entry in cures}.values()]
 
 
+_FOR_INSTANCES = (
+    # It gains a little with every neighbour that is added, but the time grows with the square of their number.
+    Entry("instance", "pseudo-cost", "published", {"neighbours": 78}, {"pseudo_cost": around(0.0333, 27)}),
+    Entry("instance", "pessimism", "published", ranges={"pessimism": around(0.3, 27)}),
+    Entry("instance", "additive-costs", "published", ranges={"step_cost": around(0.005, 8)}),
+)
 ENTRIES = (
     *_from_1993("dqn"),
     _rule("double"),
@@ -80,7 +87,7 @@ ENTRIES = (
     Entry("dqn", "cost-from-residuals", "ours", {"auto_cost": "residual"}),
     Entry("dqn", "cost-from-disagreement", "ours", {"auto_cost": "disagreement"}),
     *_from_1993("sigmoid"),
-    *_from_1993("instance", pseudo_cost=0.1, pessimism=0.3),
+    *_from_1993("instance", *_FOR_INSTANCES),
     Entry("instance", "capped-memory", "control", {"memory": 1000}),
     Entry("robust", NO_CURE, "ours", ranges={"pseudo_cost": around(0.035, 8)}),
 )
