@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from train.views.board.writer import Board
 
-VIEWS_SHARE = 0.1
+VIEWS_SHARE = 0.05
 """The most of a sweep's time that each view may take. A large sweep renews its views less often."""
 
 

@@ -1,6 +1,6 @@
 """How many runs learn together, and how much memory they can need."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import psutil
 
@@ -33,8 +33,18 @@ def population_size(arm: Arm, config: Config) -> int:
     return 1 if usual == 1 else max(1, min(config.population or usual, fitting))
 
 
-def workload(job: Job) -> tuple[float, float]:
-    """Orders jobs, so that the longest is not the last. Usual sizes take about as long, and high γ longer."""
+def in_starting_order(jobs: Mapping[int, Job]) -> list[int]:
+    """Long jobs come early, so that none ends alone on one core.
+
+    But first comes one job of each approximator, so that after an install the workers compile different code.
+    """
+    longest_first = sorted(jobs, key=lambda index: _workload(jobs[index]), reverse=True)
+    leading = {jobs[index].parts.approximator.__name__: index for index in reversed(longest_first)}
+    return sorted(longest_first, key=lambda index: index not in leading.values())
+
+
+def _workload(job: Job) -> tuple[float, float]:
+    """Populations of the usual size take about as long as each other, and longer at a high γ."""
     population = job.population
     return len(population.seeds) / job.parts.approximator.usual_population, max(population.gammas)
 

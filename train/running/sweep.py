@@ -63,10 +63,9 @@ def opened(config: Config, kind: type[Results] = Results) -> Iterator[Sweep]:
             )
         scheduler = Scheduler(lanes)
         jobs = {index: Job(plan.populations[index], config.code) for index in waiting}
-        for index, job in sorted(jobs.items(), key=lambda item: sizing.workload(item[1]), reverse=True):
-            scheduler.add(
-                job, progress[index].episode, functools.partial(folder.read_archive, job.population)
-            )
+        for index in sizing.in_starting_order(jobs):
+            archive = functools.partial(folder.read_archive, plan.populations[index])
+            scheduler.add(jobs[index], progress[index].episode, archive)
         yield Sweep(request, kind([store.path], plan, progress, extension.asked), scheduler)
 
 

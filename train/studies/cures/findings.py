@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from train.formatting import counted, listed, pretty, with_interval
+from train.analysis import summary
+from train.formatting import counted, listed, pretty, show, with_interval
+from train.studies.cures.score import WHOLE_RANGE
 from train.studies.cures.standings import Standing, ranked, relative_cost
 
 _MOST_NAMES = 5
@@ -56,6 +58,10 @@ def _against_plain(plain: Standing, published: Sequence[Standing]) -> str:
         f"Plain {plain.name} is worst on {case}: {_worst(plain)}, with a policy loss of "
         f"{pretty(case.policy_loss)} and a bias of {pretty(case.bias, signed=True)}."
     )
+    if blown_up := int(summary.blown_up_runs(case.curve).sum()):
+        sentence += (
+            f" There {counted(blown_up, 'run')} blew up, and a run's bias is cut off at ±{show(WHOLE_RANGE)}."
+        )
     if not cures:
         return sentence
     better, worse = sum(each.beats(plain) for each in cures), sum(plain.beats(each) for each in cures)

@@ -40,7 +40,8 @@ _INTERVAL = (
 _TUNING = (
     "Each entry, the plain agents too, has one setting for all tasks and γ: the one with the lowest worst case "
     f"in {TRIALS} trials on {SEEDS} seeds from {FIRST_SEED}, none of which is shown here. The trials vary the "
-    "step size, or for instances the number of neighbours, and the cure's own number if it has one. The intervals "
+    "cure's own number, if it has one, and the step size, or for instances the number of neighbours, unless the "
+    "settings below hold that fixed. The intervals "
     "hold for these settings, and leave out the luck of tuning. Our robust has a head start: it was designed on these "
     "tasks, and about 85 settings of it were tried on tuning seeds before these trials."
 )
