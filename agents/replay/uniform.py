@@ -26,6 +26,7 @@ def _draw(
 ) -> None:
     runs, groups = counts.shape
     size = ids.shape[1] // groups
+    # All places in the lists are drawn first and read afterwards, so that their waits for memory overlap.
     for run in range(runs):
         for group in range(groups):
             count = counts[run, group] if learning[run] else 0

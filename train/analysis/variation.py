@@ -29,11 +29,13 @@ def swept_numbers(arms: Iterable[Arm]) -> list[SweptNumber]:
 def _swept(option: str, options: dict[Arm, dict[str, Any]]) -> SweptNumber:
     alike: dict[Any, dict[Arm, float]] = defaultdict(dict)
     having = {arm: own for arm, own in options.items() if _is_number(own.get(option))}
+    in_all: dict[str, set[str]] = {}  # by agent, the options that all of its arms have
+    for arm, own in having.items():
+        in_all.setdefault(arm.agent, set(own)).intersection_update(own)
     for arm, own in having.items():
         # Unless it was asked for, an option may only follow from the swept one, as a time limit does from the
         # length of a step. So may one that some arms lack, as a fit of degree 0 lacks a ridge.
-        kin = [theirs for other, theirs in having.items() if other.agent == arm.agent]
-        followers = {"time_limit", *(key for key in own if not all(key in theirs for theirs in kin))}
+        followers = {"time_limit", *(own.keys() - in_all[arm.agent])}
         ignored = {option, *followers.difference(arm.origin.changed)}
         others = sorted((key, show(value)) for key, value in own.items() if key not in ignored)
         alike[arm.agent, arm.task.env, arm.code, *others][arm] = own[option]
