@@ -63,6 +63,8 @@ for _name in ("RobotNav", "RobotNavSlippery", "RobotNavContinuous"):
     )
 gymnasium.register("MaximizationBias-v0", entry_point="robot_nav.finite.classics:MaximizationBiasEnv")
 gymnasium.register("NoisyGrid-v0", entry_point="robot_nav.finite.classics:NoisyGridEnv")
+gymnasium.register("RandomMDP-v0", entry_point="robot_nav.finite.generated:RandomMDPEnv")
+gymnasium.register("RepeatedGamble-v0", entry_point="robot_nav.finite.generated:RepeatedGambleEnv")
 for _name, _continuous in (("AuditProbes", False), ("AuditProbesContinuous", True)):
     gymnasium.register(
         f"{_name}-v0",
