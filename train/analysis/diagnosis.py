@@ -44,10 +44,9 @@ def clearly_positive(per_seed: Array) -> bool:
     The count of seeds is for values that blow up. They differ so much in size that their interval takes in
     0 even when every one of them is huge.
     """
-    from scipy import stats
-
     above, below = int((per_seed > 0).sum()), int((per_seed < 0).sum())
-    found, by_chance = estimate(per_seed), stats.binom.sf(above - 1, above + below, 0.5)
+    as_lopsided = sum(math.comb(above + below, against) for against in range(below + 1))
+    found, by_chance = estimate(per_seed), as_lopsided / 2 ** (above + below)
     return bool(found.low > 0 or (found.mean > 0 and by_chance < (1 - CONFIDENCE) / 2))
 
 

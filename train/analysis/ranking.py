@@ -59,14 +59,15 @@ def ranks(estimates: Sequence[SeedEstimate], higher_is_better: bool) -> list[int
 
     Going down by mean, each shares the rank above it, unless one of that rank has a whole interval that is better
     than all of its own. It is held against them all, since one wide interval at the top would otherwise tie
-    everything. Those with no mean come last.
+    everything. Those with no mean come last. A mean on which all seeds agree stands for its own interval.
     """
     sign = -1 if higher_is_better else 1
 
     def beats(one: SeedEstimate, other: SeedEstimate) -> bool:
         if math.isnan(other.mean):
             return not math.isnan(one.mean)
-        return one.low > other.high if higher_is_better else one.high < other.low
+        upper, lower = (one, other) if higher_is_better else (other, one)
+        return bool(np.fmin(upper.low, upper.mean) > np.fmax(lower.high, lower.mean))
 
     order = np.argsort([sign * each.mean for each in estimates], kind="stable").tolist()
     found, tier = [0] * len(estimates), 0

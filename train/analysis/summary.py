@@ -113,7 +113,7 @@ class Summary:
         floor, _ = self.curve.arm.task.return_bounds(self.curve.gamma)
         if self.mean("max_q") > ceiling + (ceiling - floor) / 2:
             return FAR_TOO_HIGH
-        largest_return = np.nanmax(np.abs(self.curve["max_q"] - self.curve["return_gap"]))
+        largest_return = np.fmax.reduce(np.abs(self.curve["max_q"] - self.curve["return_gap"]), axis=None)
         return verdict_on(estimate(gaps), largest_return)
 
     @property

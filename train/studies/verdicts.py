@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from agents.arrays import Array
@@ -38,10 +38,12 @@ class Condition:
     """The part of the claim that it tests, in a few words."""
     of_every_case: bool = False
     """Whether the values are all the cases tried, 1 for a counterexample, and not a sample of seeds."""
+    interval: Callable[[Array], SeedEstimate] = estimate
+    """For a share of episodes or runs, `intervals.share`."""
 
     @property
     def measured(self) -> SeedEstimate:
-        found = estimate(self.per_seed)
+        found = self.interval(self.per_seed)
         return found._replace(low=math.nan, high=math.nan) if self.of_every_case else found
 
     @property
@@ -117,7 +119,8 @@ def evidence_table(claims: Sequence[Claim], curves: Sequence[Curve]) -> Table:
     ]
     diverged = sum(curve.diverged for curve in curves)
     runs = counted(sum(len(curve.seeds) for curve in curves), "run")
-    caption = f"Differences are paired by seed. Of {runs}, {diverged or 'none'} diverged"
+    caption = "Differences are paired by seed, and a verdict on one is about seeds like those seen. "
+    caption += f"Of {runs}, {diverged or 'none'} diverged"
     caption += "; those count as failures." if diverged else "."
     columns = {"claim": "claim", "condition": "condition", "measured": "mean", "state": "state"}
     return Table("evidence", "Rules and evidence", caption, rows, columns, text_columns=2, places=3)

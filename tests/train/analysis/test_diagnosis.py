@@ -78,7 +78,7 @@ def test_an_agent_that_succeeds_has_nothing_to_explain_and_gets_no_advice(diagno
 
 def test_a_cost_that_is_gone_by_the_end_is_still_told(diagnosis, told):
     late, early = np.tile([0.0] * 5 + [1.0] * 5, (8, 1)), np.ones((8, 10))
-    assert "failures is 0.50 [0.50, 0.50]. The main cause of the failure is the max" in told(
+    assert "failures is 0.50. The main cause of the failure is the max" in told(
         diagnosis(success_rate=[late, early, early])
     )
 

@@ -65,8 +65,8 @@ def test_a_single_run_has_intervals_over_its_starts(folder, evaluate, capsys):
     rows, expected = evaluate(folder, "--gamma", 0.9, "--seed", 1), measured(folder, 0.9, 1)
     assert {name: float(row["mean"]) for (_, name), row in rows.items()} == pytest.approx(expected)
     row, share = rows[0.9, "collision_rate"], expected["collision_rate"]
-    width = 2 * 1.96 * np.sqrt(share * (1 - share) / STARTS)
-    assert float(row["high"]) - float(row["low"]) == pytest.approx(width, rel=0.2)
+    exact = stats.binomtest(round(share * STARTS), STARTS).proportion_ci()
+    assert (float(row["low"]), float(row["high"])) == pytest.approx(exact)
     assert (row["interval_over"], rows[0.9, "max_q"]["low"]) == ("starts", "")
     assert "over its starts" in capsys.readouterr().out
 

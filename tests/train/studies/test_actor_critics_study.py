@@ -91,12 +91,12 @@ def test_the_plot_of_values_has_the_critics_own_q_and_the_certified_v_star(folde
 )
 def test_the_findings_follow_the_data(folder, monkeypatch, arrives, gap, sentences, verdicts):
     def made_up(curve):
-        values = curve.values.copy()
-        values[..., curve.columns.index("success_rate")] = curve.gamma == plan.LOW or arrives(
-            curve.arm.settings
-        )
-        values[..., curve.columns.index("return_gap")] = gap
-        return replace(curve, values=values)
+        values, seeds = np.repeat(curve.values, 50, axis=0), tuple(range(100))
+        noise = np.linspace(0, 0.01, len(seeds))[:, None]
+        success = curve.gamma == plan.LOW or arrives(curve.arm.settings)
+        values[..., curve.columns.index("success_rate")] = abs(success - noise)
+        values[..., curve.columns.index("return_gap")] = gap + noise
+        return replace(curve, values=values, seeds=seeds)
 
     real = Results.curves
     monkeypatch.setattr(Results, "curves", lambda results: [made_up(each) for each in real(results)])

@@ -22,10 +22,12 @@ AS_PUBLISHED = {
 }
 
 
-def scores(means: dict[str, list[float]], highest_q: float = 50, noise: float = 0.01) -> Scores:
+def scores(means: dict[str, list[float]], highest_q: float = 50, seeds: int = 200) -> Scores:
     rng = np.random.default_rng(0)
-    success = {name: np.array(values) + rng.normal(0, noise, (8, 6)) for name, values in means.items()}
-    return Scores(GAMMAS, success, success, {name: np.tile([1] * 5 + [highest_q], (8, 1)) for name in means})
+    success = {name: np.array(values) + rng.normal(0, 0.01, (seeds, 6)) for name, values in means.items()}
+    return Scores(
+        GAMMAS, success, success, {name: np.tile([1] * 5 + [highest_q], (seeds, 1)) for name in means}
+    )
 
 
 def verdicts(data: Scores) -> list[str]:
@@ -40,7 +42,6 @@ def test_every_claim_holds_on_data_like_the_papers() -> None:
     ("claim", "changes", "expected"),
     [
         (1, {"rbf": [0.9] * 6}, "does not hold"),
-        (1, {"rbf": AS_PUBLISHED["instance"]}, "inconclusive"),
         (2, {"sigmoid": [0.3] * 6}, "holds partly"),
         (2, {"sigmoid": [0.2] * 6, "rbf-sigmoid": [0.2] * 6}, "does not hold"),
         (3, {"rbf-linear": [0.35] * 6}, "holds partly"),
@@ -58,11 +59,21 @@ def test_contrary_data_change_the_verdict(claim: int, changes: dict[str, list[fl
     assert verdicts(scores(AS_PUBLISHED | changes))[claim - 1] == expected
 
 
+def test_a_tie_for_the_lead_is_inconclusive() -> None:
+    assert verdicts(scores(AS_PUBLISHED | {"rbf": AS_PUBLISHED["instance"]}, seeds=8))[0] == "inconclusive"
+
+
 def test_an_overshoot_must_be_large_and_frequent() -> None:
     data = scores(AS_PUBLISHED, highest_q=10.5)
     assert verdicts(data)[6] == "does not hold"
     data.highest_q["rbf-linear"][0, -1] = 50
     assert verdicts(data)[6] != "holds"
+
+
+def test_a_few_seeds_that_all_fail_do_not_show_that_none_can_learn() -> None:
+    few = verdicts(scores(AS_PUBLISHED, highest_q=1, seeds=8))
+    assert few[3] == few[4] == "inconclusive"
+    assert few[0] == "holds"  # a lead on every seed
 
 
 def test_one_seed_decides_nothing() -> None:
@@ -77,6 +88,7 @@ def test_the_peak_of_pure_noise_is_unbiased() -> None:
 
 def test_path_length_claims_go_both_ways() -> None:
     data = scores({"wide": [0.8] * 5 + [0.1], "narrow": [0.1, 0.1, 0.1, 0.8, 0.8, 0.1]})
+    data.overall["narrow"][::2, 2] = 0.8
     levels = {"wide": RANDOM, "narrow": RANDOM}
     for pair, expected in ((("wide", "narrow"), "holds"), (("narrow", "wide"), "does not hold")):
         assert [claim.verdict for claim in path_length.claims(data, {"a": pair}, levels)] == [expected] * 2
@@ -118,7 +130,7 @@ def test_the_sentence_on_the_max_is_no_surer_than_the_verdict(curve, words):
 def test_a_claim_holds_partly_only_if_a_part_of_it_holds_and_says_which():
     mediocre = experiment_claims(scores(AS_PUBLISHED | {"rbf-linear": [0.35] * 6}), RANDOM)[2]
     assert mediocre.reasons.endswith("Shown: it learns; it is mediocre. Refuted: its range is narrow.")
-    borderline = experiment_claims(scores(AS_PUBLISHED | {"rbf-linear": [0.56] * 6}), RANDOM)[2]
+    borderline = experiment_claims(scores(AS_PUBLISHED | {"rbf-linear": [0.56] * 6}, seeds=8), RANDOM)[2]
     assert [each.state for each in borderline.conditions] == ["met", "open", "refuted"]
     assert borderline.verdict == "does not hold"
 

@@ -9,7 +9,7 @@ from agents.arrays import Array
 from train.analysis import summary
 from train.analysis.chance import optimal_score
 from train.analysis.diagnosis import SLIGHT_FAILURE
-from train.analysis.intervals import estimate
+from train.analysis.intervals import estimate, share, share_lost
 from train.analysis.rows import Row, final_rows, learning_rows
 from train.analysis.searching import FIRST_SEED
 from train.analysis.summary import SUCCESS
@@ -83,13 +83,13 @@ def cost_of(curves: Curves, variant: str) -> Array:
 
 def needed_tricks(curves: Curves) -> list[str]:
     """Those without which `td3` is clearly worse, by more than a slight share of episodes."""
-    return [trick for trick in TRICKS if estimate(cost_of(curves, f"without {trick}")).low > SLIGHT_FAILURE]
+    return [trick for trick in TRICKS if share_lost(cost_of(curves, f"without {trick}")).low > SLIGHT_FAILURE]
 
 
 def sufficient_tricks(curves: Curves) -> list[str]:
     """Those that alone come clearly within a slight share of `td3`."""
     tried = (trick for trick in TRICKS if f"only {trick}" in curves)
-    return [trick for trick in tried if estimate(cost_of(curves, f"only {trick}")).high <= SLIGHT_FAILURE]
+    return [trick for trick in tried if share_lost(cost_of(curves, f"only {trick}")).high <= SLIGHT_FAILURE]
 
 
 def claims(curves: Curves) -> list[Claim]:
@@ -101,7 +101,15 @@ def claims(curves: Curves) -> list[Claim]:
         Claim(
             "DDPG learns at a moderate γ, and collapses as γ nears 1.",
             [
-                Condition(f"Its success at γ = {LOW}", before, True, summary.LEARNED, True, "it learns"),
+                Condition(
+                    f"Its success at γ = {LOW}",
+                    before,
+                    True,
+                    summary.LEARNED,
+                    True,
+                    "it learns",
+                    interval=share,
+                ),
                 Condition(
                     f"At γ = {HIGH}, less half of that", after - before / 2, False, 0, True, "it collapses"
                 ),
@@ -129,10 +137,17 @@ def claims(curves: Curves) -> list[Claim]:
         Claim(
             "TD3 needs each of its three tricks.",
             [
-                Condition(f"Success lost without {trick}", cost, True, SLIGHT_FAILURE, essential=True)
+                Condition(
+                    f"Success lost without {trick}",
+                    cost,
+                    True,
+                    SLIGHT_FAILURE,
+                    essential=True,
+                    interval=share_lost,
+                )
                 for trick, cost in costs.items()
             ],
-            f"Success lost without {', '.join(f'{trick} {estimate(cost)}' for trick, cost in costs.items())}.",
+            f"Success lost without {', '.join(f'{trick} {share_lost(cost)}' for trick, cost in costs.items())}.",
         ),
     ]
 

@@ -1,6 +1,7 @@
 """The claims under test, each with its rule. The thresholds are our reading of the papers' words."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from agents.presets import PAPER_AGENTS
 from agents.theory import LossTrial
 from train.analysis.chance import LEARNS_BY, working
 from train.analysis.diagnosis import MAX, Diagnosis
-from train.analysis.intervals import estimate
+from train.analysis.intervals import estimate, share
 from train.analysis.q_errors import ExactLosses
 from train.analysis.rows import Row
 from train.analysis.summary import LEARNED, SUCCESS, summarise
@@ -118,8 +119,9 @@ def _peaks(scores: Scores, *names: str) -> str:
     return ", ".join(f"{name} {pretty(scores.peak(name).mean())}" for name in names)
 
 
-def _over_random(scores: Scores, name: str, random_level: float) -> tuple[str, Array]:
-    return f"Peak of {name} less the random policy's success", scores.peak(name) - random_level
+def _against_random(what: str, success: Array, learns: bool, random_level: float, part: str) -> Condition:
+    quantity = f"{what}, against the random policy's success plus {LEARNS_BY}"
+    return Condition(quantity, success, learns, random_level + LEARNS_BY, part=part, interval=share)
 
 
 def _closeness(scores: Scores, name: str) -> tuple[str, Array]:
@@ -151,11 +153,17 @@ def _two_networks_follow(scores: Scores) -> Claim:
 
 def _linear_output_is_mediocre(scores: Scores, random_level: float) -> Claim:
     breadth = working(scores.overall[F], random_level).mean(axis=1)
+    learns = _against_random(f"Peak of {F}", scores.peak(F), True, random_level, "it learns")
     conditions = [
-        Condition(*_over_random(scores, F, random_level), True, LEARNS_BY, essential=True, part="it learns"),
+        replace(learns, essential=True),
         Condition(*_closeness(scores, F), False, 0, essential=True, part="it is mediocre"),
         Condition(
-            f"Share of the γ tried that work for {F}", breadth, False, NARROW, part="its range is narrow"
+            f"Share of the γ tried that work for {F}",
+            breadth,
+            False,
+            NARROW,
+            part="its range is narrow",
+            interval=share,
         ),
     ]
     evidence = f"Peaks: {_peaks(scores, F, A)}. Of the γ tried, {percent(breadth.mean())} work."
@@ -164,7 +172,7 @@ def _linear_output_is_mediocre(scores: Scores, random_level: float) -> Claim:
 
 def _two_networks_are_random(scores: Scores, random_level: float) -> Claim:
     conditions = [
-        Condition(*_over_random(scores, name, random_level), False, LEARNS_BY, part=name) for name in (C, D)
+        _against_random(f"Peak of {name}", scores.peak(name), False, random_level, name) for name in (C, D)
     ]
     evidence = f"Peaks: {_peaks(scores, C, D)}. A random policy scores {pretty(random_level)}."
     return Claim(
@@ -177,17 +185,20 @@ def _instances_fail_at_high_gamma(scores: Scores, random_level: float) -> Claim:
         scores.final[A][:, scores.gammas >= FAILING_GAMMA].mean(axis=1),
         held_out_best(scores.final[A]),
     )
-    ending = f"Final success of {A} at γ ≥ {FAILING_GAMMA} less"
+    ending = f"Final success of {A} at γ ≥ {FAILING_GAMMA}"
     conditions = [
         Condition(
-            f"{ending} half of that at its best γ", late - best / 2, False, 0, essential=True, part="it fails"
+            f"{ending} less half of that at its best γ",
+            late - best / 2,
+            False,
+            0,
+            essential=True,
+            part="it fails",
         ),
-        Condition(
-            f"{ending} the random policy's", late - random_level, False, LEARNS_BY, part="it fails completely"
-        ),
+        _against_random(ending, late, False, random_level, "it fails completely"),
     ]
     evidence = (
-        f"Final success is {estimate(late, (0, 1))} there, {pretty(best.mean())} at its best γ, "
+        f"Final success is {share(late)} there, {pretty(best.mean())} at its best γ, "
         f"and {pretty(random_level)} at random."
     )
     return Claim(f"Instance-based learning fails completely at γ ≥ {FAILING_GAMMA}.", conditions, evidence)
@@ -213,14 +224,14 @@ def _gamma_has_two_bounds(scores: Scores) -> Claim:
 
 def _linear_output_overshoots(scores: Scores) -> Claim:
     overshoots = scores.highest_q[F] >= OVERSHOOT
-    share = overshoots.mean(axis=1)
+    by_seed = overshoots.mean(axis=1)
     quantity = f"Share of the runs of {F} in which an evaluation finds a Q of {OVERSHOOT} or more"
     conditions = [
-        Condition(quantity, share, True, 0, essential=True, part="it happens"),
-        Condition("The same share", share, True, FREQUENT, part="it happens often"),
+        Condition(quantity, by_seed, True, 0, essential=True, part="it happens", interval=share),
+        Condition("The same share", by_seed, True, FREQUENT, part="it happens often", interval=share),
     ]
     evidence = (
-        f"In {percent(share.mean())} of its runs, and in {percent(overshoots[:, -1].mean())} of those at "
+        f"In {percent(by_seed.mean())} of its runs, and in {percent(overshoots[:, -1].mean())} of those at "
         f"γ = {show(float(scores.gammas[-1]))}."
     )
     return Claim(f"The values of {F} (f) are often too high by 10 or more.", conditions, evidence)

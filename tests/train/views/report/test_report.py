@@ -51,8 +51,10 @@ def test_the_means_and_intervals_are_those_of_metrics_csv(swept):
         values = by_point.get_group((row.variant, row.gamma, row.episode))[row.measure]
         assert row.mean == pytest.approx(values.mean())
         if row.measure == "return_gap":
-            half_width = stats.t.ppf(0.975, 2) * values.sem()
-            assert (row.low, row.high) == pytest.approx((row.mean - half_width, row.mean + half_width))
+            half_width = stats.t.ppf(0.975, 2) * values.sem() or np.nan  # none if all seeds agree
+            assert (row.low, row.high) == pytest.approx(
+                (row.mean - half_width, row.mean + half_width), nan_ok=True
+            )
     summary = pd.read_csv(swept / "report/summary.csv").set_index(["variant", "gamma"]).sort_index()
     expected = metrics.groupby(["variant", "gamma"]).return_gap.mean()
     assert list(summary.return_gap_mean) == pytest.approx(list(expected))
