@@ -20,7 +20,7 @@ lint: .venv-test/installed
 	.venv-test/bin/mypy
 
 pytest: .venv-test/installed
-	.venv-test/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	.venv-test/bin/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 .venv-test/installed: EXTRAS = [dev]
 .venv/installed .venv-test/installed: pyproject.toml constraints.txt

@@ -1,5 +1,6 @@
-"""Curves made by hand, so that what a summary should say is known."""
+"""Curves made by hand, so that what a summary should say is known, and a short cut to Gymnasium's tasks."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,35 @@ import pytest
 
 from agents.options import Settings
 from robot_nav import World
+from robot_nav.copies import has_plain_wrappers
 from robot_nav.measures.declared import MEASURES
 from train.config.plan import Arm
 from train.store.curve import Curve
+from train.tasks import env_source, probe
 from train.tasks.robot import RobotTask
+
+
+@pytest.fixture(scope="session", autouse=True)
+def stock_envs_are_probed_once():
+    """Gymnasium's envs are the same in every test, and playing one for a few thousand steps takes up to a second."""
+    found, play_anew = {}, probe.probe
+
+    def remembering(name, make_env):
+        with make_env() as env:
+            is_stock = type(env.unwrapped).__module__.startswith("gymnasium.") and has_plain_wrappers(env)
+        if not is_stock:
+            return play_anew(name, make_env)
+        if (key := env_source.pickled(make_env)) not in found:
+            with warnings.catch_warnings(record=True, action="always") as said:
+                found[key] = play_anew(name, make_env), said
+        result, said = found[key]
+        for each in said:
+            warnings.warn(each.message, stacklevel=2)
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(probe, "probe", remembering)
+        yield
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import random
 import signal
 import subprocess
 import sys
@@ -76,26 +75,58 @@ def unbroken(home):
     return finish(start(home, home / "unbroken", "--workers", "1"), home / "unbroken")
 
 
-def test_twenty_kills_change_nothing(home, unbroken):
-    out, rng = home / "killed", random.Random(0)
-    for kill in range(20):
-        process = start(home, out, "--workers", "1" if kill % 5 else "2")
-        if kill % 4:
-            next_save(out, process)
-        time.sleep(rng.uniform(0, 0.02 if kill % 4 else 0.8))
-        assert process.poll() is None, process.communicate()[1]
-        children = psutil.Process(process.pid).children(recursive=True)
-        process.kill()
-        process.communicate()
-        until(lambda children=children: all(map(is_gone, children)), 20)
+KILLS = """
+import os, signal, sys
+from train.cli import main
+
+main([*sys.argv[1:], "--episodes", "1", "--out", "warm"])  # Each fork is then ready to train at once.
+
+
+def die_at_a_change(event, arguments):
+    global changes_left
+    is_write = event == "open" and isinstance(arguments[0], str) and arguments[2] & os.O_TRUNC
+    if (is_write or event in ("os.rename", "os.remove")) and (changes_left := changes_left - 1) == 0:
+        if is_write and not arguments[0].endswith(".lock"):
+            with open(arguments[0], "wb") as file:
+                file.write(b"half a file")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+for changes_left in range(1, 31):
+    if not os.fork():
+        sys.addaudithook(die_at_a_change)
+        os._exit(main(sys.argv[1:]))
+    print(os.waitstatus_to_exitcode(os.wait()[1]), file=sys.stderr)
+"""
+
+
+def test_thirty_kills_each_at_another_change_of_a_file_change_nothing(home, unbroken):
+    out = home / "killed"
+    flags = [*SWEEP.split(), "--plugin", "hurry.py", "--out", out, "--workers", "1"]
+    command = [sys.executable, "-P", "-c", KILLS, "train", *flags]
+    killing = subprocess.Popen(
+        command, cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+    assert messages(killing) == [str(-signal.SIGKILL)] * 30
+    assert any(out.glob("populations/*.npz"))
+
+    process = start(home, out, "--workers", "2")
+    next_save(out, process)
+    assert process.poll() is None, process.communicate()[1]
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    process.communicate()
+    until(lambda: all(map(is_gone, children)), 20)
     assert finish(start(home, out, "--workers", "2"), out) == unbroken
 
 
-def test_a_local_sweep_opens_no_port_and_ctrl_c_ends_it_quietly_with_its_workers(home):
-    process = start(home, home / "interrupted", "--workers", "2", "--episodes", "1000")
+def test_a_local_sweep_opens_no_port_and_ctrl_c_ends_it_quietly_with_its_workers(home, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
+    process = start(home, home / "interrupted", "--episodes", "1000")
     next_save(home / "interrupted", process)
     parent = psutil.Process(process.pid)
     children = parent.children(recursive=True)
+    assert children or psutil.cpu_count() == 1  # By default there is a worker for each core.
     ports = [connection for member in (parent, *children) for connection in member.net_connections()]
     os.killpg(process.pid, signal.SIGINT)
     assert messages(process) == ["robot-nav: interrupted"]
