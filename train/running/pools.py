@@ -7,12 +7,13 @@ population that stays in its lane stays in memory.
 import contextlib
 import logging
 import os
+import re
 import signal
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import Executor, Future
 from typing import Any, TypeVar
 
 import loky
@@ -77,13 +78,24 @@ def local(workers: int) -> Iterator[Lanes]:
     lanes = [loky.ProcessPoolExecutor(1, **options) for _ in range(workers)]
     try:
         yield lambda: lanes
-    except BrokenExecutor as error:
-        raise UserError(
-            "a worker died, perhaps out of memory; the same command continues from here"
-        ) from error
+    except loky.BrokenProcessPool as error:
+        raise UserError(_why_broken(error)) from error
     finally:
         for lane in lanes:
             lane.shutdown(kill_workers=True)
+
+
+def _why_broken(error: Exception) -> str:
+    if error.__cause__:  # the traceback of unpickling
+        cause = str(error.__cause__).strip('"\n').splitlines()[-1]
+        return (
+            f"your code cannot pass between processes ({cause}).\n"
+            "Put it in a module that can be imported, or in a plug-in file, or use one worker."
+        )
+    ending = "".join(re.findall(r"exit codes of the workers are \{(.*)\}", str(error)))
+    if ending and "SIGKILL" not in ending:  # which is how the system ends a process that takes too much
+        return f"a worker crashed, with {ending}; to see where, use one worker"
+    return "a worker died, perhaps out of memory; the same command continues from here"
 
 
 @contextlib.contextmanager
