@@ -1,7 +1,6 @@
 """What every approximator offers, and how it declares its options, abilities and size."""
 
 import itertools
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -139,11 +138,6 @@ class Approximator(ABC):
     @classmethod
     def uses_torch(cls, settings: Settings, device: str = "cpu") -> bool:
         return not cls.declares_options()  # a plug-in may
-
-    @classmethod
-    def size(cls, settings: Settings, problem: Problem) -> float:
-        """The numbers that one function reads to value a state, or NaN if that is not known."""
-        return math.nan
 
     @classmethod
     def bytes_needed(cls, settings: Settings, problem: Problem, steps: float) -> float:

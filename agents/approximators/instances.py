@@ -52,10 +52,6 @@ class Instances(Approximator):
         return True
 
     @classmethod
-    def size(cls, settings: Settings, problem: Problem) -> float:
-        return float(settings.neighbours)
-
-    @classmethod
     def bytes_needed(cls, settings: Settings, problem: Problem, steps: float) -> float:
         if (terms := math.comb(problem.n_features + settings.degree, settings.degree)) > MAX_TERMS:
             raise ValueError(

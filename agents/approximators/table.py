@@ -125,10 +125,6 @@ class Table(Approximator):
         return not settings.initial_spread
 
     @classmethod
-    def size(cls, settings: Settings, problem: Problem) -> float:
-        return float(problem.actions if settings.get("layout") == "joint" else 1)
-
-    @classmethod
     def bytes_needed(cls, settings: Settings, problem: Problem, steps: float) -> float:
         if (cells := math.prod(_bins(settings, problem))) > MAX_CELLS:
             remedy = "try a network, such as --agent dqn" if problem.discrete else "lower --bins"

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 
 from agents.approximators import Approximator
 from agents.arrays import Array
-from agents.learner import Problem
 from agents.options import Option, Settings
 from agents.q_learning.replay import Replay
 from agents.rules.declaration import Reads, Rule
@@ -145,11 +144,3 @@ class Parts:
             raise ValueError(
                 "tables that start alike and share their data stay the same; give initial_spread"
             )
-
-    def cost_of_sample(self, problem: Problem) -> float:
-        """A count of the work to learn from one transition: the functions read or trained × a function's size."""
-        read = self.estimators * max(self.copies, 1) + (self.reads == "pair")
-        trained = self.estimators if self.data == "shared" else 1
-        # A next state is valued for every action, and only the action that was taken learns.
-        functions = 1 if self.has_one_function else problem.actions
-        return (read * functions + trained) * self.approximator.size(self.settings, problem)

@@ -238,4 +238,5 @@ def test_threads_of_one_worker_give_the_numbers_of_a_local_run(tmp_path, monkeyp
     with ThreadPoolExecutor(len(jobs)) as threads:
         archives = list(threads.map(lambda job: worker.advance(job, None), jobs))
     for population, archive in zip(populations, archives, strict=True):
-        np.testing.assert_equal(dict(np.load(io.BytesIO(archive))), dict(np.load(population.archive)))
+        untimed = (dict(np.load(file), timing=0) for file in (io.BytesIO(archive), population.archive))
+        np.testing.assert_equal(*untimed)

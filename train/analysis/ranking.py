@@ -10,11 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from train.analysis import summary
-from train.analysis.cost import cost
 from train.analysis.intervals import SeedEstimate, estimate, possible_range
 from train.analysis.rows import Row, identity
 from train.formatting import counted, show
-from train.store.curve import Curve, mean
+from train.store.curve import Curve
 
 HIGHER_IS_BETTER = {"success_rate": True, "return": True, "policy_loss": False, "q_error": False}
 """The measures that are ranked where they are known. The first of them orders the table."""
@@ -122,7 +121,7 @@ def ranked_rows(field: Field) -> list[Row]:
     measures = field.measures
     curves = [summary.on_seeds(curve, set(field.seeds)) for curve in field.curves]
     rows = [
-        identity(curve) | {f"{curve.arm.clock}s": int(curve.times[-1]), "cost": float(mean(cost(curve)))}
+        identity(curve) | {f"{curve.arm.clock}s": int(curve.times[-1]), "cost": 1e6 * curve.cost}
         for curve in curves
     ]
     for measure in measures:

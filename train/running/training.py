@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba.core.event import install_recorder
 
 from agents.arrays import Array, State, prefixed, section
 from agents.learner import Critic, Recipe, Setup
@@ -54,6 +55,8 @@ class Training:
         """The episodes, steps or updates that every run has had."""
         self.history: list[State] = []
         self.seconds = 0.0  # spent on training in this process
+        self.timing = np.zeros((len(seeds), 2))
+        """Each run's share of the CPU seconds that were timed, and of the steps. It is no part of the `state`."""
         self._round = 1  # episodes or steps between two looks at the wall clock
 
     def advance(self, seconds: float) -> None:
@@ -73,8 +76,18 @@ class Training:
             if is_last or now >= deadline:
                 return
 
+    def _train_and_time(self, until: int) -> None:
+        """A process's first round, in which libraries start up, is not timed. Nor is one in which numba compiles."""
+        counts = (lambda: self.learner.updates) if self.arm.dataset else (lambda: self.tallies.env_steps)
+        with install_recorder("numba:compiler_lock") as compiling:
+            started = np.array([time.thread_time(), np.sum(counts())])
+            self.loop.train(until)
+            spent = np.array([time.thread_time(), np.sum(counts())]) - started
+        if self.seconds and not compiling.buffer:
+            self.timing += spent / len(self.timing)
+
     def _train(self, until: int) -> None:
-        self.loop.train(until)
+        self._train_and_time(until)
         self.tallies.judge_first_actions()
         self.time, every = until, self.arm.eval_every
         if every and (until % every == 0 or until == self.population.budget):
@@ -134,6 +147,7 @@ class Training:
         rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
         # An evaluation off the schedule was made only because training ended there.
         self.history = rows[: self.time // (self.arm.eval_every or 1)]
+        self.timing += state.get("timing", 0)
         self.tallies.restore(section("tallies", state))
         with self.learner.training():  # An env may draw from the run's random state, which is then set anew.
             self.envs.restore(section("envs", state))

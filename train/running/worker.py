@@ -23,7 +23,8 @@ def advance(job: Job, archive: bytes | None) -> bytes:
     try:
         check_device(arm.device)
         with one_core(uses_torch := job.recipe.uses_torch(arm.device)):
-            return record.pack(job.population, _train_a_slice(job, archive, uses_torch).state())
+            training = _train_a_slice(job, archive, uses_torch)
+            return record.pack(job.population, training.state() | {"timing": training.timing})
     except UserError:
         raise
     except NotAsWritten as error:

@@ -34,6 +34,8 @@ class Curve:
     columns: tuple[str, ...]
     planned: int
     """Where the curve is to end."""
+    cost: float = math.nan
+    """The measured CPU seconds of training for one env step, or on a dataset for one update. NaN if unknown."""
 
     def __getitem__(self, column: str) -> Array:
         """(seeds, evaluations), as logged. NaN where a value is not known."""

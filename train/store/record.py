@@ -47,7 +47,7 @@ def part_of(state: State, whole: Population, part: Population, recipe: Recipe) -
         **{
             name: values[runs]
             for name, values in state.items()
-            if name.startswith(("maps/", "tallies/", "envs/"))
+            if name.startswith(("maps/", "tallies/", "envs/", "timing"))
         },
         **prefixed("learner", recipe.state_of_runs(section("learner", state), runs)),
     }
@@ -65,12 +65,15 @@ class Progress:
     """The task's value maps, once training has ended."""
     rewards: Array = field(default_factory=lambda: np.zeros((1, 4)))
     """The most extreme rewards that each run has met, as in `Tallies`."""
+    timing: Array = field(default_factory=lambda: np.zeros((1, 2)))
+    """Each run's share of the CPU seconds and the steps that were timed. Older archives have none."""
 
     @classmethod
     def of(cls, archive: Mapping[str, Array]) -> Self:
-        time, rewards = archive["time" if "time" in archive else "episode"], archive.get("tallies/rewards")
-        progress = cls(int(time), section("history", archive), section("maps", archive))
-        return progress if rewards is None else replace(progress, rewards=rewards)
+        time = archive["time" if "time" in archive else "episode"]
+        newer = {"rewards": "tallies/rewards", "timing": "timing"}
+        found = {name: archive[key] for name, key in newer.items() if key in archive}
+        return cls(int(time), section("history", archive), section("maps", archive), **found)
 
 
 def having_met(arm: Arm, progress: Iterable[Progress]) -> Arm:
@@ -78,3 +81,9 @@ def having_met(arm: Arm, progress: Iterable[Progress]) -> Arm:
     met = np.concatenate([each.rewards for each in progress])
     extremes = np.stack([met[:, ::2].min(0), met[:, 1::2].max(0)], 1)
     return replace(arm, task=arm.task.having_met(extremes))
+
+
+def cost_of(progress: Iterable[Progress]) -> float:
+    """The CPU seconds of training for one step of one run, or NaN if none was timed."""
+    seconds, steps = np.concatenate([each.timing for each in progress]).sum(0).tolist()
+    return float(seconds / steps) if seconds and steps else np.nan

@@ -18,7 +18,7 @@ from train.config.plan import Arm, Plan, Run
 from train.errors import UserError
 from train.store.curve import Curve
 from train.store.folder import RunFolder, read_progress, warn_of_missing
-from train.store.record import COUNTS, TRAINING, Progress, having_met
+from train.store.record import COUNTS, TRAINING, Progress, cost_of, having_met
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -150,8 +150,9 @@ class Results:
         values = np.stack([self.history(run)[: len(times)] for run in runs])
         finished = all(self.progress[index].time >= populations[index].budget for index in awaited)
         planned = int(times[-1]) if finished else min(populations[index].budget for index in awaited)
-        arm = having_met(arm, (self.progress[index] for index in included))
-        return Curve(arm, gamma, tuple(run.seed for run in runs), times, values, self.columns, planned)
+        progress, seeds = [self.progress[index] for index in included], tuple(run.seed for run in runs)
+        arm = having_met(arm, progress)
+        return Curve(arm, gamma, seeds, times, values, self.columns, planned, cost_of(progress))
 
     def curves(self) -> list[Curve]:
         return [curve for key in self.groups if (curve := self.curve(*key))]

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from train.analysis import ranking
 from train.analysis.intervals import SeedEstimate
 from train.analysis.ranking import comparable, ranked_rows, ranks
 from train.tasks.datasets import DatasetId
@@ -80,8 +79,7 @@ def test_each_gamma_and_each_set_of_seeds_has_a_field_of_its_own(curve):
     assert not left_out
 
 
-def test_means_are_over_the_shared_seeds_and_lost_runs_do_not_flatter(curve, monkeypatch):
-    monkeypatch.setattr(ranking, "cost", lambda each: np.ones(len(each.seeds)))
+def test_means_are_over_the_shared_seeds_and_lost_runs_do_not_flatter(curve):
     column = np.array([[1.0], [1.0], [1.0]])
     curves = [
         curve(

@@ -3,7 +3,6 @@
 import functools
 from dataclasses import replace
 
-from train.analysis.cost import COST
 from train.analysis.searching import FIRST_SEED
 from train.errors import UserError
 from train.studies.cures import score, tables, tuning
@@ -47,7 +46,6 @@ def page(trained: Trained) -> Page:
         cures=tables,
         score=score,
         tuning=tuning,
-        COST=COST,
         FIRST_SEED=FIRST_SEED,
         GAMMAS=GAMMAS,
         TASKS=TASKS,

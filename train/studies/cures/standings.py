@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from train.analysis.cost import cost
 from train.analysis.intervals import SeedEstimate
 from train.analysis.ranking import ranks
 from train.analysis.summary import on_seeds
@@ -52,7 +51,7 @@ class Case:
 
     @cached_property
     def cost(self) -> float:
-        return float(cost(self.curve).mean())
+        return self.curve.cost
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from robot_nav.gap import Report
 from train.analysis import ranking, summary
-from train.analysis.cost import COST
 from train.analysis.diagnosis import diagnoses
 from train.analysis.q_errors import Errors, ExactLosses
 from train.formatting import counted
@@ -47,7 +46,6 @@ def build(
         exact=exact,
         unfinished_study=unfinished_study,
         label=label,
-        COST=COST,
     )
 
 

@@ -14,8 +14,8 @@ from scipy import stats
 
 import robot_nav
 import train
-from train.analysis.cost import cost
 from train.cli import main
+from train.running.loop import Loop
 from train.views.figures import overview
 
 TINY = {"agent": "tabular", "seeds": 3, "episodes": 4, "eval_every": 2, "starts": 3, "gamma": 0.9}
@@ -193,14 +193,22 @@ def test_the_errors_on_a_finite_task_are_exact(tmp_path):
     assert row.loss_mean == pytest.approx(0.09 * (agent.q_values(0)[:2].argmax() == 0))
 
 
-def test_cost_counts_transitions_estimators_and_weights(tmp_path):
-    sizes = {"agent": "sigmoid", "replay": "uniform", "updates": 2, "batch_size": 4, "hidden": 3}
-    variants = {"plain": {}, "maxmin": {"rule": "maxmin", "estimators": 3, "data": "shared"}}
-    plain, maxmin = train.Results.read(trained(tmp_path, variants=variants, **sizes)).curves()
-    transitions, weights = 4 * 2 * (4 * 5), 3 * 7  # episodes × updates × batches; a hidden layer's
-    networks = 5 + 1  # those that value the next state, and the one that learns
-    assert cost(plain) == pytest.approx(transitions * networks * weights / 1e6)
-    assert cost(maxmin) == pytest.approx(3 * cost(plain))
+def test_cost_is_the_time_of_a_step_and_survives_lengthening(tmp_path, monkeypatch):
+    """The clock moves only inside the loop: by 3 ms for each step of each run."""
+    now, train_until = [0.0], Loop.train
+
+    def slowly(loop, until):
+        before = loop.tallies.env_steps.sum()
+        train_until(loop, until)
+        now[0] += 0.003 * (loop.tallies.env_steps.sum() - before)
+
+    monkeypatch.setattr(Loop, "train", slowly)
+    monkeypatch.setattr("time.thread_time", lambda: now[0])
+    sweep = {"env": "NoisyGrid-v0", "agent": "q-learning", "gamma": 0.9, "epsilon": [0.1, 0.2], "seeds": 2}
+    for steps in (200, 201):  # The one step that is added is not timed.
+        train.run(sweep | {"steps": steps, "workers": 1, "tensorboard": False, "out": tmp_path})
+    report(tmp_path)
+    assert list(pd.read_csv(tmp_path / "report/ranking.csv").cost) == pytest.approx([3000, 3000])
 
 
 def test_a_wrapped_robot_is_reported_as_another_task(tmp_path):
