@@ -12,7 +12,7 @@ from agents.approximators.instances import Instances
 from agents.approximators.network.networks import Networks, own_network
 from agents.approximators.table import Table
 from agents.learner import Recipe
-from agents.options import COMMON, Option, Settings
+from agents.options import COMMON, OF_TARGETS, Option, Settings
 from agents.q_learning.recipe import QLearning
 from agents.q_learning.replay import REPLAYS
 from agents.rules import RULES
@@ -26,6 +26,7 @@ BUILT_IN_OPTIONS = {
     **_OF_APPROXIMATORS,
     **{name: option for replay in REPLAYS.values() for name, option in replay.options.items()},
     **{name: option for rule in RULES.values() for name, option in rule.options.items()},
+    **OF_TARGETS,
     "replay": replace(COMMON["replay"], choices=tuple(REPLAYS)),
     "rule": replace(COMMON["rule"], help=f"{', '.join(RULES)}, or a function in --plugin"),
 }
@@ -38,7 +39,17 @@ BUILT_IN_OPTIONS |= {
 
 def revision_of(settings: Settings) -> int:
     """It rises when an algorithm changes. A run is lengthened only by the revision that began it."""
-    return int(settings.get("algorithm") == "sb3-dqn")
+    if "algorithm" in settings:
+        return int(settings.algorithm == "sb3-dqn")
+    chooses_itself = settings.rule in ("double", "weighted-double", "ebql") and settings.get("target_every")
+    starts_smaller = settings.approximator == "network" and settings.get("layer_norm")
+    return int(bool(chooses_itself or starts_smaller or settings.rule == "averaged"))
+
+
+def with_newer_options(stored: Mapping[str, Any]) -> Settings:
+    """Stored settings, in which the cures that they are too old to know of are switched off."""
+    newer = () if "algorithm" in stored else ("action_gap", "n_step", "bounded")
+    return Settings(stored, **{name: OF_TARGETS[name].default for name in newer if name not in stored})
 
 
 def _derives(part: Any, module: str, name: str) -> bool:
@@ -145,8 +156,11 @@ class Catalogue:
             idle.add("explore_episodes")
         if full.replay == "none" and full.learn_every == "step":  # only the newest step is kept
             idle.add("memory")
-        if self._q_learning(full).estimators == 1:
+        parts = self._q_learning(full)
+        if parts.estimators == 1:
             idle.add("data")
+        if parts.cures.n_step == 1 and parts.options["trace"] is OF_TARGETS["trace"]:
+            idle.add("trace")
         return idle
 
     def needed_for(self, name: str) -> str:
@@ -160,8 +174,12 @@ class Catalogue:
             for value in parts
             if name in parts[value].options
         )
-        others = {"data": "a rule with several estimators", "bins": "a table, on a task that is not discrete"}
-        return next(found, others.get(name, ""))
+        others = {
+            "data": "a rule with several estimators",
+            "bins": "a table, on a task that is not discrete",
+            "trace": "n_step 2 or more",
+        }
+        return others.get(name) or ("" if name in OF_TARGETS else next(found, ""))
 
     def _users_keywords(self, chosen: Settings) -> set[str]:
         for key, known in (("approximator", self.approximators), ("rule", self.rules), ("replay", REPLAYS)):
@@ -180,6 +198,7 @@ class Catalogue:
                     f"{owner}'s parameter {name} has the name of another option of this agent; rename it"
                 )
             options |= declared
+        options |= {name: option for name, option in OF_TARGETS.items() if name not in options}
         if not kind.declares_options():
             asked = {"target_every"} & chosen.keys()  # Of our approximators' cures, any can take this one.
             return {name: o for name, o in _OF_APPROXIMATORS.items() if not o.cure or name in asked} | options

@@ -103,7 +103,8 @@ COMMON = {
     ),
     "td_lambda": Option(
         0.0,
-        "λ of the λ-returns: how far the next step's own target replaces the next state's value",
+        "how far the next step's own target replaces the next state's value. With n_step it is Peng's Q(λ); "
+        "without, that target is cached from the step's last replay, and may be stale",
         high=1,
         cure=True,
         search=Search(0.05, 0.95, log=False),
@@ -124,6 +125,31 @@ COMMON = {
         cure=True,
     ),
 }
+OF_TARGETS = {
+    "action_gap": Option(
+        0.0,
+        "α of advantage learning: a target is lowered by this share of its action's shortfall from the best",
+        high=0.99,
+        cure=True,
+        search=Search(0.1, 0.95, log=False),
+    ),
+    "n_step": Option(
+        1,
+        "how many steps of the stored episode a target follows",
+        low=1,
+        high=1000,
+        cure=True,
+        search=Search(2, 16),
+    ),
+    "trace": Option(
+        "none",
+        "tree-backup stops following the stored episode at the first action that is not the greedy one",
+        choices=("none", "tree-backup"),
+        cure=True,
+    ),
+    "bounded": Option(False, "clip targets to the range of possible returns", cure=True),
+}
+"""More of Q-learning's cures. A rule may give one another default, and a user's parameter may take its name."""
 IDLE_ON_A_DATASET = frozenset(
     {"exploration", "epsilon", "temperature", "explore_episodes", "action_noise", "warmup", "memory"}
 )

@@ -170,9 +170,17 @@ class Approximator(ABC):
                 state[name][~chosen] = own[name][~chosen]
             older.restore(state)
 
+    def predict_frozen(self, inputs: Array, live: Array) -> Array:
+        """As `predict`, with a row for each copy and estimator, the newest copy first."""
+        return np.concatenate([twin.predict(inputs, live) for twin in self.twins])
+
     def predict_copies(self, batch: Batch) -> Array:
-        """As `predict_next`, with a row for each copy and estimator, the newest copy first."""
-        return np.concatenate([twin.predict(batch.next_inputs, batch.valid) for twin in self.twins])
+        """The same at the batch's next states."""
+        return self.predict_frozen(batch.next_inputs, batch.valid)
+
+    def frozen_modules(self, run: int) -> list[Any]:
+        """As `modules`, for the rows of `predict_frozen`."""
+        return [module for twin in self.twins for module in twin.modules(run)]
 
     # Abilities that only some have.
 

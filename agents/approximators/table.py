@@ -186,8 +186,8 @@ class Table(Approximator):
     def keep_copy(self, chosen: Array) -> None:
         keep_newest(self.copies, self.table, chosen)
 
-    def predict_copies(self, batch: Batch) -> Array:
-        return _look_up(self.copies, batch.next_inputs)
+    def predict_frozen(self, inputs: Array, live: Array) -> Array:
+        return _look_up(self.copies, inputs)
 
     def _next_records(self, batch: Batch) -> Array:
         """(1, runs, B, actions, 5), for the one estimator that rules which read them have."""

@@ -1,6 +1,7 @@
 """A dataset as the memory of a whole population. No run has a copy: a batch's rows are packed when it is drawn."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,11 @@ class DatasetMemory(Memory):
         self.sizes, self.forgotten, self.episodes = self.totals
         self.sizes[:], self._batch = size, Batch(self, 0)
         self.first_rows = np.arange(runs)[:, None] * self.capacity
-        self.follows = np.tile(np.append(~dataset.ends, False), (runs if notes.size else 0, 1))
+        follows = np.append(~dataset.ends, False)
+        # Notes are read by their place in a flat array. All other readers can share one row.
+        self.follows = (
+            np.tile(follows, (runs, 1)) if notes.size else np.broadcast_to(follows, (runs, size + 1))
+        )
         self.owner_of = np.zeros((runs, size * (self.owners > 1)), np.int8)
 
     @property
@@ -43,8 +48,17 @@ class DatasetMemory(Memory):
     def batch_at(self, ids: Array, valid: Array | bool = True) -> Batch:
         batch = self.batch(ids.shape[1])
         batch.ids[:], batch.valid[:] = ids, valid
-        self._pack(np.arange(len(ids))[:, None], ids, batch.rows)
+        self.fill(batch)
         return batch
+
+    def fill(self, batch: Batch) -> None:
+        self._pack(np.arange(len(batch.ids))[:, None], batch.ids, batch.rows)
+
+    @cached_property
+    def outcomes(self) -> Array:
+        dataset = self.dataset
+        columns = np.stack([dataset.rewards, ~dataset.terminated, dataset.actions], 1, dtype=np.float32)
+        return np.broadcast_to(columns, (len(self.sizes), *columns.shape))
 
     def _pack(self, runs: Array, ids: Array, rows: Array) -> Array:
         dataset = self.dataset
@@ -55,6 +69,8 @@ class DatasetMemory(Memory):
         rows[..., self.next_inputs] = self.encode(dataset.next_observations.take(ids, 0))
         if dataset.next_legal is not None:
             rows[..., self.next_legal] = dataset.next_legal[ids]
+        if self.keeps_legal:
+            rows[..., self.legal] = True if dataset.legal is None else dataset.legal[ids]
         if self.q_star is not None:
             rows[..., self.next_q_star] = self.q_star[runs, ids]
         return rows

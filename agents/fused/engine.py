@@ -27,10 +27,9 @@ class KernelEngine(Engine):
         self._sizes = tuple(shape)
         self._choices = tuple(float(getattr(fitting, name)) for name in population.Method._fields)
 
-    def predict(self, inputs: Array, live: Array) -> Array:
-        return self._values(
-            self.weights, np.ascontiguousarray(inputs, np.float32), 0, np.ascontiguousarray(live)
-        )
+    def predict(self, inputs: Array, live: Array, frozen: bool = False) -> Array:
+        weights = self.copies if frozen else self.weights
+        return self._values(weights, np.ascontiguousarray(inputs, np.float32), 0, np.ascontiguousarray(live))
 
     def predict_next(self, batch: Batch, frozen: bool = False) -> Array:
         weights = self.copies if frozen else self.weights

@@ -12,7 +12,7 @@ from agents.randomness import below
 from robot_nav.jit import in_place_kernel, inlined, subroutine
 
 # A transition is one row of float32, so that reading it at random costs one cache miss. After these columns
-# come the inputs, the next inputs, and for some runs the next state's mask and Q*.
+# come the inputs, the next inputs, and for some runs the next state's mask, this state's, and the next Q*.
 REWARD, CONTINUES, ACTION, OWNER, FIRST_INPUT = range(5)
 EVERYONE = -1  # the owner of a transition that trains all of a run's estimators
 SPARE_ROWS = 64
@@ -125,6 +125,11 @@ def gather(stored: Array, ids: Array, valid: Array, rows: Array) -> None:
                     store(target, first, load(source, first))
 
 
+@in_place_kernel
+def _fill(stored: Array, ids: Array, valid: Array, rows: Array) -> None:
+    gather(stored, ids, valid, rows)
+
+
 def packed(
     rewards: Array, continues: Array, actions: Array, owners: Array, inputs: Array, next_inputs: Array
 ) -> Array:
@@ -186,6 +191,11 @@ class Batch:
         return self.memory.at(np.arange(len(self.ids))[:, None], self.ids + 1).actions.astype(np.intp)
 
     @property
+    def legal(self) -> Array:
+        """(runs, B, actions) which actions could have been taken, if the memory keeps that."""
+        return np.asarray(self.rows[..., self.memory.legal] > 0)
+
+    @property
     def next_legal(self) -> Array:
         """(runs, B, actions) which actions may be taken in the next state, on a task with masks."""
         return np.asarray(self.rows[..., self.memory.next_legal] > 0)
@@ -206,6 +216,7 @@ class Memory:
 
     Args:
         masked, told: The number of actions if each next state's mask is kept, and if its Q* is. Otherwise 0.
+        masked_now: The same for the mask of the state that the action was taken in.
         limit: The most transitions that a run keeps; 0 keeps all.
         notes: How many numbers are kept about each transition that change as it is replayed.
         groups: The number of actions, to list the transitions by action, or 1 for a single list.
@@ -219,6 +230,7 @@ class Memory:
         streams: Array,
         n_inputs: int,
         masked: int = 0,
+        masked_now: int = 0,
         told: int = 0,
         limit: int = 0,
         notes: int = 0,
@@ -227,10 +239,12 @@ class Memory:
     ) -> None:
         runs = len(streams)
         self.streams, self.limit, self.owners = streams, limit, owners
+        self.keeps_legal = masked_now > 0
         self.inputs = slice(FIRST_INPUT, FIRST_INPUT + n_inputs)
         self.next_inputs = slice(self.inputs.stop, self.inputs.stop + n_inputs)
         self.next_legal = slice(self.next_inputs.stop, self.next_inputs.stop + masked)
-        self.next_q_star = slice(self.next_legal.stop, self.next_legal.stop + told)
+        self.legal = slice(self.next_legal.stop, self.next_legal.stop + masked_now)
+        self.next_q_star = slice(self.legal.stop, self.legal.stop + told)
         self.rows = aligned_zeros((runs, 1, self.next_q_star.stop))
         self.follows = np.zeros((runs, 1), np.bool_)  # the next row is the same episode's next step
         self.notes = np.zeros((runs, 1, max(notes, 1)), np.float32)  # see `LaterSteps`
@@ -243,15 +257,15 @@ class Memory:
         self._reserve()
         self._batch = Batch(self, 0)
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, legal: Array | None = None) -> None:
         if not self._room:
             self._reserve()
         self._room -= 1
-        next_x = (
-            step.next_x
-            if step.next_legal is None
-            else np.concatenate([step.next_x, step.next_legal[:, None]], -1)
-        )
+        next_x = step.next_x
+        if step.next_legal is not None:
+            next_x = np.concatenate([next_x, step.next_legal[:, None]], -1)
+            if legal is not None and self.keeps_legal:
+                next_x = np.concatenate([next_x, legal[:, None]], -1)
         _append(
             self.rows, self.follows, self.lists, self.counts, self.totals, self.bounds, self.streams, self.owners,
             step.live, step.x, step.action, step.reward, next_x, step.terminated, step.truncated,
@@ -279,6 +293,15 @@ class Memory:
         if self._batch.ids.shape[1] != size:
             self._batch = Batch(self, size)
         return self._batch
+
+    def fill(self, batch: Batch) -> None:
+        """Give a batch the transitions that its `ids` name."""
+        _fill(self.rows, batch.ids, batch.valid, batch.rows)
+
+    @property
+    def outcomes(self) -> Array:
+        """(runs, capacity, ...) with at least the columns REWARD, CONTINUES and ACTION."""
+        return self.rows
 
     def at(self, runs: Array, ids: Array) -> "Transitions":
         """Copies of some stored transitions."""

@@ -1,13 +1,16 @@
-"""Targets that look further ahead than one step, through notes that are left on the stored transitions.
+"""Cached λ-returns: targets that look ahead through notes that are left on the stored transitions.
 
 Whenever a transition is replayed, its new target is noted beside it. The step before it can then use that
 target in place of the next state's value, so that a reward travels back through many steps at little cost.
+Backward replay renews each note just before it is read, which gives Peng's Q(λ). With any other replay a note may
+be stale: it is as old as its step's last replay. `n_step.py` has the targets that are always fresh.
 """
 
 import numpy as np
 
 from agents.arrays import Array
 from agents.fused.memory import Batch
+from agents.q_learning.n_step import shortfall
 from agents.q_learning.parts import Parts
 
 # The notes on a transition. Only a rule with traces keeps more than the first.
@@ -27,7 +30,7 @@ class LaterSteps:
         self.columns = np.where(judges & self.traces, JUDGES_RETURN, RETURN)
 
     def mixed_in(self, batch: Batch, next_value: Array, next_q: Array) -> Array:
-        """(1 - λ) V(s') + λ G', where G' is the latest target of the episode's next step. Peng and Williams (1996).
+        """(1 - λ) V(s') + λ G', where G' is the latest target of the episode's next step.
 
         With traces, λ is 1 wherever the next action was the one that the guide now prefers in `next_q`, as in
         Watkins's Q(λ). The next step also gets a note of how far its action falls short of that one.
@@ -36,8 +39,7 @@ class LaterSteps:
         notes = _notes(batch)
         follows = memory.follows.take(batch.flat) & batch.valid
         if self.traces:
-            taken = batch.next_actions
-            gaps = next_q.max(-1) - np.take_along_axis(next_q, taken[..., None], -1)[..., 0]
+            gaps = shortfall(next_q, batch.next_actions)
             notes[later[follows], ACTION_GAP] = gaps[follows]
             lambdas = np.where(gaps == 0, np.float32(1), lambdas)
         return np.where(follows, next_value + lambdas * (notes[later, self.columns] - next_value), next_value)

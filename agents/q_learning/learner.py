@@ -34,6 +34,7 @@ class QLearner(Learner):
             self.streams.owners,
             n_inputs=self.encode(problem.low).shape[-1],
             masked=problem.actions * problem.masked,
+            masked_now=problem.actions * (problem.masked and parts.reads_gaps),
             told=problem.actions * (settings.oracle != "none"),
             limit=parts.memory_limit,
             notes=parts.notes,
@@ -43,7 +44,7 @@ class QLearner(Learner):
         self.approximator.attach(self.memory)
         self.passes = np.zeros(problem.runs, np.int64)  # how often each run has been asked to learn
         self.choice = np.zeros((2, problem.runs))
-        self._all_legal = np.ones((problem.runs, problem.actions), np.bool_)
+        self._legal = np.ones((problem.runs, problem.actions), np.bool_)  # where each run last acted
         self._schedule = exploration.schedule_of(settings)
         self._due = np.zeros(problem.runs, np.bool_)
         self._for_oracle: list[tuple[Array, Array, Array]] = []
@@ -53,10 +54,11 @@ class QLearner(Learner):
         counts = self.approximator.visit(x, live) if by_visits else self.memory.episodes
         q = self.predict(x, live[:, None], None if legal is None else legal[:, None])
         q, actions = np.ascontiguousarray(q[:, 0].T, np.float32), np.zeros(len(q), np.int64)
-        legal, scales = self._all_legal if legal is None else legal, self.problem.value_scale
-        streams = self.streams.exploration
+        if legal is not None:
+            self._legal[:] = legal
+        streams, scales = self.streams.exploration, self.problem.value_scale
         exploration.draw_actions(
-            q, legal, live, streams, self._schedule, counts, scales, self.choice, actions
+            q, self._legal, live, streams, self._schedule, counts, scales, self.choice, actions
         )
         return actions
 
@@ -65,7 +67,7 @@ class QLearner(Learner):
             self._for_oracle.append(
                 (step.next_observation.copy(), step.live & ~step.terminated, self.memory.sizes.copy())
             )
-        self.memory.add(step)
+        self.memory.add(step, self._legal)
         self._make_room(step.reward, step.terminated)
         if self.settings.auto_cost == "residual":
             self.targets.residuals.note(step.previous_td_error, step.terminated | step.truncated)
@@ -146,6 +148,8 @@ class QLearner(Learner):
     def predict(self, inputs: Array, live: Array, legal: Array | None = None) -> Array:
         """(runs, B, F) encoded inputs to the (runs, B, actions) values that each run acts on."""
         q = self.approximator.predict(inputs, live)
+        if self.parts.rule.acts_on_latest:
+            q = np.concatenate([q, self.approximator.predict_frozen(inputs, live)[:-1]])
         if len(q) == 1:
             return np.asarray(q[0])
         if legal is not None and self.parts.rule.guide:  # so that the judge values the best legal action
@@ -168,7 +172,10 @@ class QLearner(Learner):
     def module(self) -> Any:
         from agents.approximators.network.modules import QFunction
 
-        return QFunction(self.problem, self.approximator.modules(0), self.parts.rule.acts_on)
+        modules = self.approximator.modules(0)
+        if self.parts.rule.acts_on_latest:
+            modules = modules + self.approximator.frozen_modules(0)[:-1]
+        return QFunction(self.problem, modules, self.parts.rule.acts_on)
 
     def state(self) -> State:
         if self._for_oracle:
@@ -178,7 +185,7 @@ class QLearner(Learner):
             **ChainMap(*twins),
             "passes": self.passes,
             "value_range": np.stack([self.problem.value_low, self.problem.value_high], 1),
-            **self.targets.residuals.state(),
+            **self.targets.state(),
             **prefixed("streams", self.streams.state()),
             **prefixed("memory", self.memory.state()),
             **prefixed("approximator", self.approximator.state()),
@@ -189,7 +196,7 @@ class QLearner(Learner):
         if self.problem.horizons is not None and "value_range" in state:
             self.problem.value_low[:], self.problem.value_high[:] = state["value_range"].T
             self._rescale()
-        self.targets.residuals.restore(state)
+        self.targets.restore(state)
         self.streams.restore(section("streams", state))
         self.memory.restore(section("memory", state))
         self.approximator.restore(section("approximator", state))

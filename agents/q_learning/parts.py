@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from agents.approximators import Approximator
 from agents.arrays import Array
-from agents.options import Option, Settings
+from agents.options import OF_TARGETS, Option, Settings
 from agents.q_learning.replay import Replay
 from agents.rules.declaration import Reads, Rule
 
@@ -21,7 +21,20 @@ class Parts:
     replay: Replay
 
     @cached_property
+    def _passed_to_rule(self) -> list[str]:
+        return [name for name in self.rule.options if name in inspect.signature(self.rule.value).parameters]
+
+    @cached_property
+    def cures(self) -> Settings:
+        """The options of `OF_TARGETS`. One is off if its name is that of a parameter of the user's code."""
+        taken = {*self._passed_to_rule, *self.approximator.keyword_options()}
+        ours = {name: self.settings[name] for name in OF_TARGETS.keys() & self.settings.keys() - taken}
+        return Settings({name: option.default for name, option in OF_TARGETS.items()}, **ours)
+
+    @cached_property
     def reads(self) -> Reads:
+        if self.rule.reads == "both" and not self.settings.get("target_every"):
+            return "estimators"
         by_entry = "previous" in self.approximator.abilities and not self.settings.get("target_every")
         return "pair" if self.rule.reads == "previous" and not by_entry else self.rule.reads
 
@@ -69,7 +82,12 @@ class Parts:
     @cached_property
     def notes(self) -> int:
         """How many numbers `LaterSteps` keeps about each transition."""
-        return 3 if self.rule.traces else int(self.settings.td_lambda > 0)
+        return 3 if self.rule.traces else int(self.settings.td_lambda > 0 and self.cures.n_step == 1)
+
+    @cached_property
+    def reads_gaps(self) -> bool:
+        """Whether a target needs the values of the transition's own state. A rule with traces has notes of them."""
+        return self.cures.action_gap > 0 and not self.rule.traces
 
     @property
     def has_one_function(self) -> bool:
@@ -88,17 +106,19 @@ class Parts:
     def bound_rule(self, value_scale: Array) -> Callable[[Array], Array]:
         """The rule's function with its options filled in, each in the units of the (runs,) `value_scale`."""
         keywords = {}
-        for name, option in self.rule.options.items():
-            if name in inspect.signature(self.rule.value).parameters:
-                value, power = self.settings[name], option.value_power
-                keywords[name] = value * value_scale[:, None] ** power if power else value
-        return partial(self.rule.value, **keywords)
+        for name in self._passed_to_rule:
+            value, power = self.settings[name], self.rule.options[name].value_power
+            keywords[name] = value * value_scale[:, None] ** power if power else value
+        function, count = partial(self.rule.value, **keywords), self.estimators
+        return (lambda q: function(q[count:], choosers=q[:count])) if self.reads == "both" else function
 
     def check(self) -> None:
         settings, rule, can = self.settings, self.rule, self.approximator.abilities
         name, kind, by_step = settings.rule, settings.approximator, settings.learn_every == "step"
         disagreement = settings.auto_cost == "disagreement"
         needs_several = rule.estimators > 1 and not (rule.reads == "errors" and "errors" in can)
+        looks_ahead, kind_of = self.cures.n_step > 1, self.approximator
+        has_one_policy = rule.first_chooses and (self.estimators == 1 or rule.estimators > 1)
         faults = {
             f"rule {name} needs a network or a table, not {kind}": self.copies and "copies" not in can,
             f"{kind} is made of the memory's steps, so no copy of it stays frozen; give target_every 0": (
@@ -114,8 +134,16 @@ class Parts:
             f"replay {settings.replay} needs whole episodes; use learn_every episode or another replay": (
                 by_step and not self.replay.after_steps
             ),
-            "td_lambda and rule judged need later steps to look at; use learn_every episode, or replay uniform": (
-                self.notes and by_step and settings.replay == "none"
+            "td_lambda, n_step and rule judged need later steps; use learn_every episode, or replay uniform": (
+                (self.notes or looks_ahead) and by_step and settings.replay == "none"
+            ),
+            f"rule {name} has traces of its own, and takes no n_step": rule.traces and looks_ahead,
+            "trace tree-backup needs one greedy policy: rule max with one estimator, double-dqn, clipped-double "
+            "or guided": self.cures.trace == "tree-backup" and not has_one_policy,
+            f"{kind} keeps its own copies, so it needs predict_frozen for action_gap and rule averaged": (
+                (rule.acts_on_latest or (self.reads_gaps and self.copies))
+                and kind_of.keep_copy is not Approximator.keep_copy
+                and kind_of.predict_frozen is Approximator.predict_frozen
             ),
             f"exploration visits needs a table, not {kind}": settings.exploration == "visits"
             and "visits" not in can,

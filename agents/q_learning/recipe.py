@@ -53,6 +53,7 @@ class QLearning(Parts, Recipe):
     def _try_rule(self, actions: int) -> None:
         """A rule is given all runs and all of their batches at once, and must not mix them."""
         rows = 2 if self.reads in ("pair", "previous", "errors") else self.estimators * max(self.copies, 1)
+        rows *= 2 if self.reads == "both" else 1
         q, others = np.random.default_rng(0).random((2, rows, 3, 7, actions), np.float32)
         name, rule = self.settings.rule, self.bound_rule(np.ones(3, np.float32))
         try:
@@ -128,6 +129,7 @@ class QLearning(Parts, Recipe):
         stored = min(steps, 2 * (self.memory_limit or math.inf))
         row = 4 * (2 * problem.n_features + 2 * problem.actions + 8)
         batch = self.settings.get("batch_size", 0) * problem.actions + self.settings.get("replay_episodes", 0)
+        batch *= self.cures.n_step
         functions = self.estimators * (1 + self.copies / 4)
         scoring = scored * (8 * problem.n_features + 32 * self.estimators * problem.actions)
         if problem.dataset_steps:  # The runs share its steps, unless the approximator is made of them.

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from agents.approximators import Approximator
-from agents.arrays import Array
+from agents.arrays import Array, State
 from agents.fused.memory import Batch
 from agents.q_learning import pseudo_cost
+from agents.q_learning.bounds import Bounds
 from agents.q_learning.later_steps import LaterSteps
+from agents.q_learning.n_step import NStep
 from agents.q_learning.parts import Parts
+from agents.rules.formulas import maximum
 from robot_nav.jit import in_place_kernel, inlined
 
 LOWEST = np.float32(-1e30)  # stands for the value of a masked action
@@ -74,34 +77,62 @@ class Targets:
         if parts.rule.guide:
             self.gammas[0], self.cured[1:] = self.settings.get("guide_gamma", self.gammas[0]), 0
         self.later_steps = LaterSteps(parts) if parts.notes else None
+        self.n_step = NStep(parts, self.gammas, self.cured) if parts.cures.n_step > 1 else None
+        self.bounds = Bounds(problem, self.gammas.max(0)) if parts.cures.bounded else None
+        self.action_gap = parts.cures.action_gap
         self.residuals = pseudo_cost.NoiseFromResiduals(problem.runs)
         self.rule = parts.bound_rule(problem.value_scale)
 
     def __call__(self, batch: Batch) -> Array:
-        settings, q = self.settings, self._next_q(batch)
-        if settings.oracle != "none":
-            next_value = self._oracle_value(batch, q)
+        if self.n_step:
+            next_value = self.n_step.value_ahead(batch, self._next_value, self._next_policy)
         else:
-            next_value = self._over_actions(self.rule, batch, q)
-        if settings.auto_cost != "none":
-            next_value = next_value - self.cured * self._over_actions(self._lemma_cost, batch, q)
+            next_value, q = self._next_value(batch)
         if self.later_steps:
             next_value = self.later_steps.mixed_in(batch, next_value, self._legal_only(batch, q[0]))
         targets = np.empty((len(self.gammas), *batch.ids.shape), np.float32)
         next_value = np.ascontiguousarray(next_value, np.float32)
         _td_targets(batch.rewards, self.gammas, next_value, batch.continues, targets)
-        if settings.pseudo_cost:
-            targets -= self.cured * settings.pseudo_cost * batch.continues
+        if self.settings.pseudo_cost:
+            targets -= self.cured * self.settings.pseudo_cost * batch.continues
+        if self.bounds:
+            self.bounds.clip(batch, targets)
         if self.later_steps:
             self.later_steps.note(batch, targets)
-            if self.parts.rule.traces:  # advantage learning, for the guide
-                targets[0] -= settings.action_gap * self.later_steps.action_gaps(batch)
+        if self.action_gap:  # advantage learning; Bellemare and others (2016)
+            targets -= self.cured * (self.action_gap * self._gaps(batch))
         return targets
+
+    def _next_value(self, batch: Batch) -> tuple[Array, Array]:
+        """V(s') by the rule, and the `_next_q` that it was worked out from."""
+        q = self._next_q(batch)
+        if self.settings.oracle != "none":
+            value = self._oracle_value(batch, q)
+        else:
+            value = self._over_actions(self.rule, batch, q)
+        if self.settings.auto_cost != "none":
+            value = value - self.cured * self._over_actions(self._lemma_cost, batch, self._valuing_rows(q))
+        return value, q
+
+    def _gaps(self, batch: Batch) -> Array:
+        """V(s) - Q(s, a) at each transition's own state, by each estimator's target network if it has one."""
+        parts, approximator = self.parts, self.approximator
+        if not parts.reads_gaps:
+            return LaterSteps.action_gaps(batch)
+        q = (approximator.predict_frozen if parts.copies else approximator.predict)(batch.inputs, batch.valid)
+        if parts.reads == "copies":
+            q = q.mean(0, keepdims=True)
+        value = self.rule if parts.rule.is_soft else maximum
+        best = among_legal(value, q, batch.legal) if self.problem.masked else value(q)
+        gaps = best - np.take_along_axis(q, batch.actions[None, ..., None], -1)[..., 0]
+        if parts.rule.is_soft:  # Munchausen's bonus, τ log π(a | s), is minus this gap.
+            gaps = np.minimum(gaps, -self.settings.bonus_floor * self.problem.value_scale[:, None])
+        return np.asarray(gaps)
 
     def _next_q(self, batch: Batch) -> Array:
         """The next states' values, in the rows that the rule reads."""
         approximator, reads = self.approximator, self.parts.reads
-        if reads == "pair":
+        if reads in ("pair", "both"):
             return np.concatenate([approximator.predict_next(batch), approximator.predict_copies(batch)])
         q = approximator.predict_copies(batch) if self.parts.copies else approximator.predict_next(batch)
         if reads == "previous":
@@ -111,6 +142,15 @@ class Targets:
         if reads == "errors":  # the estimators are a sample, and their mean has the usual standard error
             return np.stack([q.mean(0), np.sqrt(q.var(0, ddof=1) / len(q))])
         return q
+
+    def _valuing_rows(self, q: Array) -> Array:
+        """Those rows of `_next_q` that value an action. The others only help to choose it."""
+        reads, count = self.parts.reads, self.parts.estimators
+        return q[count:] if reads in ("pair", "both", "previous") else q[:1] if reads == "errors" else q
+
+    def _next_policy(self, batch: Batch, q: Array) -> Array:
+        """(runs, B, actions) numbers whose largest marks the next state's greedy action."""
+        return self._legal_only(batch, q[0] if self.settings.oracle == "none" else batch.next_q_star)
 
     def _legal_only(self, batch: Batch, q: Array) -> Array:
         return np.where(batch.next_legal, q, LOWEST) if self.problem.masked else q
@@ -127,13 +167,20 @@ class Targets:
             return np.asarray(q_star.max(-1)[None])
         if self.parts.reads == "copies":
             q = q.mean(0, keepdims=True)
-        judges = {"pair": q[1:], "previous": q[1:], "errors": q[:1]}
         # Equally good actions count alike, as if one of them were drawn at random.
         is_best = q_star == q_star.max(-1, keepdims=True)
-        total = np.where(is_best, judges.get(self.parts.reads, q), 0).sum(-1)
+        total = np.where(is_best, self._valuing_rows(q), 0).sum(-1)
         return np.asarray(total / is_best.sum(-1, dtype=np.float32))
 
     def _lemma_cost(self, q: Array) -> Array:
         if self.settings.auto_cost == "residual":
             return pseudo_cost.lemma_cost(self.residuals.noise[:, None], q.shape[-1])
         return pseudo_cost.lemma_cost(pseudo_cost.noise_from_disagreement(q), q.shape[-1])
+
+    def state(self) -> State:
+        return self.residuals.state() | ({"bounds": self.bounds.ends} if self.bounds else {})
+
+    def restore(self, state: State) -> None:
+        self.residuals.restore(state)
+        if self.bounds:
+            self.bounds.ends[:] = state["bounds"]

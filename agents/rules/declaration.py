@@ -11,11 +11,12 @@ from agents.arrays import Array, library_of
 from agents.options import Option, keyword_options
 
 Function = TypeVar("Function", bound=Callable[..., Array])
-Reads = Literal["estimators", "pair", "copies", "errors", "previous"]
+Reads = Literal["estimators", "pair", "both", "copies", "errors", "previous"]
 """What the rows of a rule's `q` are:
 
 - estimators: the run's estimators, or their target networks if they have any;
 - pair: one estimator, and then its target network;
+- both: as estimators, but beside target networks the function is also given `choosers`, the estimators themselves;
 - copies: the latest target networks of one estimator;
 - errors: the estimates, and then their standard errors;
 - previous: a table's entries before their latest update, and then as they are. Others give a pair.
@@ -39,6 +40,12 @@ class Rule:
     """All estimators learn from each batch; one does; or each transition belongs to one of them for good."""
     acts_on: Callable[[Any], Any] = mean_of_estimators
     """From several estimators' values, as an array or a tensor, to the Q function that is acted on."""
+    acts_on_latest: bool = False
+    """For a rule that reads copies: whether it acts on as many of its latest networks, the learning one included."""
+    first_chooses: bool = False
+    """Whether it values the best action of the first row. Tree backup must know which action that is."""
+    is_soft: bool = False
+    """Whether an action's gap is measured from the rule's own value of the state, and not from the max."""
     guide: bool = False
     """Whether the first estimator is a guide: other cures apply to it alone, and so does any `guide_gamma`."""
     traces: bool = False

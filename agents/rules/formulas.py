@@ -1,11 +1,13 @@
 """Every built-in rule that is a formula over the values. `weighted.py` has the one that samples."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from agents.arrays import Array, library_of
-from agents.options import Option, Search
+from agents.options import OF_TARGETS, Option, Search
 from agents.rules.declaration import at_best, rule
 
 # Rules for a single estimator: the max, and softer forms of it.
@@ -26,7 +28,7 @@ def _total(values: Array) -> Array:
     return np.asarray(sum(np.moveaxis(values, -1, 0)))
 
 
-@rule("max")
+@rule("max", first_chooses=True)
 def maximum(q: Array) -> Array:
     """max_a Q(a). Watkins (1989)."""
     return np.asarray(np.maximum.reduce(q, -1))
@@ -46,6 +48,32 @@ def softmax(q: Array, tau: float | Array) -> Array:
     return np.asarray(_total(weights * q) / _total(weights))
 
 
+_OF_MUNCHAUSEN = {
+    "entropy_temperature": Option(
+        0.03,
+        "τ of munchausen, in half ranges of value",
+        low=1e-6,
+        high=1e3,
+        search=Search(1e-4, 0.1),
+        value_power=1,
+    ),
+    "bonus_floor": Option(
+        -1.0, "the lowest τ log π that munchausen adds, in half ranges of value", low=-math.inf, high=0
+    ),
+    "action_gap": replace(OF_TARGETS["action_gap"], default=0.9, cure=False),
+}
+
+
+@rule("munchausen", is_soft=True, options=_OF_MUNCHAUSEN)
+def munchausen(q: Array, entropy_temperature: float | Array) -> Array:
+    """τ log Σ_a exp(Q(a) / τ), the soft value of π = softmax(Q / τ). Vieillard, Pietquin and Geist (2020).
+
+    Their bonus α τ log π(a | s) is -α × the action's gap from this value, so `Targets` adds it as an action gap.
+    """
+    temperature = np.asarray(entropy_temperature, q.dtype)
+    return np.asarray(maximum(q) + temperature * np.log(_total(_weights(q, 1 / temperature))))
+
+
 # Rules that set several estimators against each other.
 
 
@@ -58,10 +86,10 @@ def _partners(q: Array) -> Array:
     return q[::-1] if len(q) == 2 else np.roll(q, 1, axis=0)
 
 
-@rule("double", estimators=2, data="partitioned")
-def double(q: Array) -> Array:
+@rule("double", estimators=2, reads="both", data="partitioned")
+def double(q: Array, choosers: Array | None = None) -> Array:
     """Q_B(argmax_a Q_A(a)) for A, and the reverse for B. van Hasselt (2010)."""
-    return np.asarray(at_best(q, _partners(q)))
+    return np.asarray(at_best(q if choosers is None else choosers, _partners(q)))
 
 
 _GAP_SCALE = Option(
@@ -73,26 +101,26 @@ _GAP_SCALE = Option(
 )
 
 
-@rule("weighted-double", estimators=2, data="partitioned", options={"gap_scale": _GAP_SCALE})
-def weighted_double(q: Array, gap_scale: float | Array) -> Array:
+@rule("weighted-double", estimators=2, reads="both", data="partitioned", options={"gap_scale": _GAP_SCALE})
+def weighted_double(q: Array, gap_scale: float | Array, choosers: Array | None = None) -> Array:
     """β Q_A(a*) + (1 - β) Q_B(a*), with a* = argmax_a Q_A(a). Zhang, Pan and Kochenderfer (2017).
 
     β = d / (c + d), where d is the gap that B sees between the actions that A ranks first and last.
     """
-    others = _partners(q)
-    second_opinion = at_best(q, others)
-    gap = np.abs(second_opinion - at_best(-q, others))
+    choosers, others = q if choosers is None else choosers, _partners(q)
+    second_opinion = at_best(choosers, others)
+    gap = np.abs(second_opinion - at_best(-choosers, others))
     beta = gap / (gap_scale + gap)
-    return np.asarray(beta * q.max(-1) + (1 - beta) * second_opinion)
+    return np.asarray(beta * at_best(choosers, q) + (1 - beta) * second_opinion)
 
 
-@rule("ebql", estimators=5, data="split")
-def ebql(q: Array) -> Array:
+@rule("ebql", estimators=5, reads="both", data="split")
+def ebql(q: Array, choosers: Array | None = None) -> Array:
     """For estimator k, the mean over j ≠ k of Q_j(argmax_a Q_k(a)). Peer, Tessler, Merlis and Meir (2021)."""
-    return np.asarray(at_best(q, (q.sum(0) - q) / (len(q) - 1)))
+    return np.asarray(at_best(q if choosers is None else choosers, (q.sum(0) - q) / (len(q) - 1)))
 
 
-@rule("clipped-double", estimators=2)
+@rule("clipped-double", estimators=2, first_chooses=True)
 def clipped_double(q: Array) -> Array:
     """min_j Q_j(argmax_a Q_1(a)). Fujimoto, van Hoof and Meger (2018), with the argmax as their actor."""
     return np.asarray(at_best(q[:1], q.min(0, keepdims=True)))
@@ -119,15 +147,24 @@ def voted(q: Array) -> Array:
 # Rules that set one estimator against its own past: frozen copies, known as target networks and written Q⁻.
 
 
-@rule("double-dqn", reads="pair")
+@rule("double-dqn", reads="pair", first_chooses=True)
 def double_dqn(q: Array) -> Array:
     """Q⁻(argmax_a Q(a)), for `q` = [Q, Q⁻]. van Hasselt, Guez and Silver (2016)."""
     return np.asarray(at_best(q[:1], q[1:]))
 
 
-@rule("averaged", estimators=3, reads="copies")
+@rule("averaged", estimators=3, reads="copies", acts_on_latest=True)
 def averaged(q: Array) -> Array:
-    """max_a mean_j Q⁻_j(a), over the latest target networks. Anschel, Baram and Shimkin (2017)."""
+    """max_a mean_j Q⁻_j(a), over the latest target networks. Anschel, Baram and Shimkin (2017).
+
+    The agent's Q is a mean too: that of the learning network and of the latest ones before it.
+    """
+    return ensemble(q)
+
+
+@rule("averaged-target", estimators=3, reads="copies")
+def averaged_target(q: Array) -> Array:
+    """The target of `averaged`, for an agent whose Q is its learning network alone."""
     return ensemble(q)
 
 
@@ -160,7 +197,14 @@ def guided_values(q: Any) -> Any:
     return q[0] + at_best(q[0], q[1:].mean(0) - q[0])[..., None]
 
 
-@rule("guided", estimators=2, acts_on=guided_values, guide=True, options={"guide_gamma": _GUIDE_GAMMA})
+@rule(
+    "guided",
+    estimators=2,
+    acts_on=guided_values,
+    first_chooses=True,
+    guide=True,
+    options={"guide_gamma": _GUIDE_GAMMA},
+)
 def guided(q: Array) -> Array:
     """Q_j(argmax_a Q_1(a)) for each j: the first estimator is a guide, and the others value what it chooses.
 

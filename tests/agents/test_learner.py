@@ -29,6 +29,10 @@ AGENTS = [
     {"rule": "averaged", "pessimism": 0.1, "auto_cost": "disagreement"},
     {"rule": "guided", "pseudo_cost": 0.1, "td_lambda": 0.5},
     {"rule": "maxmin", "target_every": 2, "auto_cost": "disagreement", "memory": 30},
+    {"rule": "munchausen", "n_step": 3, "bounded": True, "target_every": 4, "memory": 25, **BY_STEP},
+    {"rule": "guided", "n_step": 4, "trace": "tree-backup", "action_gap": 0.5, "replay": "backward"},
+    {"approximator": "instance", "n_step": 3, "td_lambda": 0.5, "action_gap": 0.5},
+    {"rule": "double", "target_every": 3, "layer_norm": True, "action_gap": 0.5},
 ]
 
 
@@ -323,6 +327,10 @@ def test_neighbouring_seeds_share_no_stream():
         ({"approximator": "instance", "rule": "double", "data": "shared"}, "cannot share"),
         ({"replay": "backward", "learn_every": "step"}, "whole episodes"),
         ({"replay": "none", "learn_every": "step", "td_lambda": 0.5}, "later steps"),
+        ({"replay": "none", "learn_every": "step", "n_step": 2}, "later steps"),
+        ({"rule": "judged", "n_step": 2}, "traces of its own"),
+        ({"rule": "softmax", "n_step": 2, "trace": "tree-backup"}, "one greedy policy"),
+        ({"algorithm": "sb3-dqn", "n_step": 2}, "no option"),
         ({"rule": "guided", "auto_cost": "disagreement"}, "more than noise"),
         ({"approximator": "tabular", "rule": "double-dqn", "replay": "none", **BY_STEP}, "lags"),
         ({"rule": "self-correcting", "updates": 1, "target_every": 1}, "lags"),

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from agents.arrays import Array
+from agents.catalogue import BUILT_IN_OPTIONS
 from train.analysis import summary
 from train.analysis.chance import is_plain_robot, optimal_score
 from train.analysis.intervals import CONFIDENCE, estimate
@@ -35,7 +36,7 @@ TARGET = "the target"
 SLIGHT_FAILURE = 0.05
 """A share of failed episodes below which there is nothing to explain."""
 
-_SHIFTING_CURES = ("pseudo_cost", "auto_cost", "td_lambda", "pessimism", "action_gap")
+_SHIFTING_CURES = ("pseudo_cost", "auto_cost", "td_lambda", "pessimism", "action_gap", "n_step")
 
 
 def clearly_positive(per_seed: Array) -> bool:
@@ -135,7 +136,8 @@ class Diagnosis:
     def kept_cures(self) -> list[str]:
         """The agent's cures that shift its targets. The oracles keep them."""
         settings = self.curves[0].arm.settings
-        return [name for name in _SHIFTING_CURES if settings.get(name, 0) not in (0, "none")]
+        off = {name: BUILT_IN_OPTIONS[name].default for name in _SHIFTING_CURES}
+        return [name for name, default in off.items() if settings.get(name, default) != default]
 
     def per_seed(self, measure: str, overall: bool = False) -> Array:
         """(ways, seeds) at the end, or over all of training."""

@@ -28,9 +28,9 @@ def labelled(arms: Sequence[Arm]) -> tuple[Arm, ...]:
     """The same arms, each with a `variant` that no other arm of its agent has."""
     options = {arm: arm.all_options() for arm in arms}
     shown = _unlike_others(options)
-    siblings = defaultdict(list)
+    siblings, changes = defaultdict(list), _changes_before(arms)
     for arm in arms:
-        siblings[arm.agent, arm.title, arm.revision].append(arm)
+        siblings[arm.agent, arm.title, changes[arm]].append(arm)
     for family in siblings.values():
         # An option that only follows from another, as the estimators do from the rule, is not named again.
         chosen = {name for arm in family for name in arm.origin.changed}
@@ -40,7 +40,7 @@ def labelled(arms: Sequence[Arm]) -> tuple[Arm, ...]:
         for arm in family:
             shown[arm] |= chosen
 
-    versions, taken, result = _versions(arms), Counter[str](), []
+    versions, taken, result = _versions(changes), Counter[str](), []
     for arm in arms:
         words = [f"{name}={show(options[arm][name])}" for name in sorted(shown[arm] & options[arm].keys())]
         label = " ".join(filter(None, [arm.title, *words, versions[arm]]))
@@ -76,10 +76,15 @@ def _unlike_others(options: Mapping[Arm, Mapping[str, Any]]) -> dict[Arm, set[st
     return shown
 
 
-def _versions(arms: Sequence[Arm]) -> dict[Arm, str]:
+def _changes_before(arms: Sequence[Arm]) -> dict[Arm, int]:
+    """For each arm, how many outdated revisions of its agent are older. Today's rules may differ in revision too."""
+    outdated = {(arm.agent, arm.revision) for arm in arms if arm.is_outdated}
+    return {arm: sum(agent == arm.agent and old < arm.revision for agent, old in outdated) for arm in arms}
+
+
+def _versions(changes: Mapping[Arm, int]) -> dict[Arm, str]:
     """Where the user's code or our algorithm changed between commands, `version=N` counts the changes in order."""
     editions: dict[Any, dict[Any, int]] = defaultdict(dict)
-    own = {arm: editions[arm.task.env, *(dict(arm.code) or [arm.agent])] for arm in arms}
-    for arm in arms:
-        own[arm].setdefault((arm.code, arm.revision), len(own[arm]) + 1)
-    return {arm: f"version={own[arm][arm.code, arm.revision]}" if len(own[arm]) > 1 else "" for arm in arms}
+    own = {arm: editions[arm.task.env, *(dict(arm.code) or [arm.agent])] for arm in changes}
+    numbers = {arm: own[arm].setdefault((arm.code, changes[arm]), len(own[arm]) + 1) for arm in changes}
+    return {arm: f"version={number}" if len(own[arm]) > 1 else "" for arm, number in numbers.items()}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
+from agents.catalogue import revision_of
 from agents.learner import Problem
 from agents.options import Settings
 from train.tasks.base import Task
@@ -65,6 +66,11 @@ class Arm:
 
     def problem(self, gammas: Sequence[float]) -> Problem:
         return replace(self.task.problem(gammas), dataset_steps=self.dataset.steps if self.dataset else 0)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether its algorithm has changed since it was trained."""
+        return self.revision < revision_of(self.settings)
 
     @property
     def length_option(self) -> str:

@@ -33,7 +33,8 @@ def with_finished_runs(
     """Runs of an earlier revision of an algorithm are never lengthened. They serve only if nothing is left to do."""
     result = {}
     for arm, gammas in request.items():
-        earlier = [each for each in saved if each.arm.agent == arm.agent and each.arm.revision < arm.revision]
+        outdated = [each for each in saved if each.arm.agent == arm.agent and each.arm.is_outdated]
+        earlier = [each for each in outdated if each.arm.revision < arm.revision]
         alike = [each for each in earlier if replace(each.arm, revision=arm.revision) == arm]
         done = {pair for each in alike if reached[each.archive] >= config.budget for pair in each.pairs}
         is_begun = any(each.arm == arm for each in saved)

@@ -32,7 +32,9 @@ def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def settings_to_load(arm: Arm) -> Settings:
-    """That agent's weights were saved as those of our own network of the same shape."""
+    """`averaged` acted on its newest weights. `sb3-dqn`'s were saved as those of our network of the same shape."""
+    if arm.settings.rule == "averaged" and arm.is_outdated and "averaged" not in dict(arm.code):
+        return Settings(arm.settings, rule="averaged-target")
     if arm.settings.get("algorithm") != "sb3-dqn" or arm.revision > 0:
         return arm.settings
     shape = {"hidden": arm.settings.hidden, "depth": arm.settings.depth, "layout": "joint"}

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
-from agents.options import Settings
+from agents.catalogue import with_newer_options
 from train.config.options import AGENT, read_values
 from train.config.plan import Arm, Clock, Origin, Plan, Population
 from train.tasks.catalogue import read_task, store_task
@@ -45,7 +45,7 @@ class StoredArm(BaseModel):
         if not self.code:  # A user's part may give a name its own range.
             read_values(AGENT, self.settings)
         parsed: dict[str, Any] = {
-            "settings": Settings(self.settings),
+            "settings": with_newer_options(self.settings),
             "task": read_task(self.task),
             "code": tuple(self.code.items()),
         }

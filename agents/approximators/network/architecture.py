@@ -1,6 +1,7 @@
 """The built-in networks: stacks of equal hidden layers, their first weights, and the scale of their output."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,12 @@ UNITS = {
 }
 """Each kind of unit, with the range of its output. For an unbounded one it is a typical range."""
 _AS_IN_TORCH = ("relu", "tanh", "unscaled")  # these start as `torch.nn.Linear` does
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
+    "sine": np.sin,
+    "relu": lambda x: np.maximum(x, 0),
+    "tanh": np.tanh,
+}
 OUTPUT_SCALE = 0.3  # a bounded output starts near the middle of its range
 # torch's defaults.
 ADAM_BETAS, ADAM_EPSILON, NORM_EPSILON = (0.9, 0.999), 1e-8, 1e-5
@@ -64,6 +71,32 @@ class Architecture(NamedTuple):
         pair = _initial_layer(stream, self.output, (*networks, self.outputs, inputs), span, scale)
         weights[f"layers.{self.depth}.weight"], weights[f"layers.{self.depth}.bias"] = pair
         return {name: array.astype(np.float32) for name, array in weights.items()}
+
+    def with_plain_outputs(self, weights: State, inputs: Array) -> State:
+        """First weights whose outputs at (B, F) `inputs` have the mean and spread that they have without layer norm.
+
+        Layer norm enlarges the hidden units' values. Large first outputs are noise for the max to feed on.
+        """
+        if self.output == "rbf":  # It has centres in place of weights to shrink.
+            return weights
+        plain, normed = (self._last_hidden(weights, inputs, normalised) for normalised in (False, True))
+        plain_spread, spread = (np.sqrt(each.var(-2).mean(-1) + 1e-12) for each in (plain, normed))
+        shrink = (plain_spread / spread)[..., None, None]
+        weight, bias = (f"layers.{self.depth}.{kind}" for kind in ("weight", "bias"))
+        shift = weights[weight] * (plain.mean(-2, keepdims=True) - shrink * normed.mean(-2, keepdims=True))
+        changed = {weight: weights[weight] * shrink, bias: weights[bias] + shift.sum(-1)}
+        return weights | {name: array.astype(np.float32) for name, array in changed.items()}
+
+    def _last_hidden(self, weights: State, inputs: Array, normalised: bool) -> Array:
+        x = inputs.astype(np.float64)
+        for layer in range(self.depth):
+            x = x @ weights[f"layers.{layer}.weight"].swapaxes(-1, -2)
+            x += weights[f"layers.{layer}.bias"][..., None, :]
+            if normalised:
+                x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + NORM_EPSILON)
+                x *= weights[f"norms.{layer}.weight"][..., None, :]
+            x = _ACTIVATIONS[self.activation](x)
+        return x
 
 
 def _initial_layer(

@@ -90,11 +90,11 @@ class AutogradEngine(Engine):
     def _members_of(self, runs: Array) -> Tensor:
         return self._tensor((runs[:, None] * self.per_run + np.arange(self.per_run)).ravel())
 
-    def predict(self, inputs: Array, live: Array) -> Array:
-        return self._predict([self._current], np.asarray(inputs, np.float32))
+    def predict(self, inputs: Array, live: Array, frozen: bool = False) -> Array:
+        return self._predict(self._frozen if frozen else [self._current], np.asarray(inputs, np.float32))
 
     def predict_next(self, batch: Batch, frozen: bool = False) -> Array:
-        return self._predict(self._frozen if frozen else [self._current], batch.next_inputs)
+        return self.predict(batch.next_inputs, batch.valid, frozen)
 
     def _predict(self, versions: list[list[Tensor]], rows: Array) -> Array:
         inputs = self._tensor(rows.repeat(self.per_run, 0))

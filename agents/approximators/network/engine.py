@@ -40,12 +40,12 @@ class Engine(ABC):
         self.steps = np.zeros((self.runs, self.estimators), np.int64)
 
     @abstractmethod
-    def predict(self, inputs: Array, live: Array) -> Array:
-        """(runs, B, F) inputs to (estimators, runs, B, actions) values."""
+    def predict(self, inputs: Array, live: Array, frozen: bool = False) -> Array:
+        """(runs, B, F) inputs to (estimators, runs, B, actions) values. `frozen` gives the copies', newest first."""
 
     @abstractmethod
     def predict_next(self, batch: Batch, frozen: bool = False) -> Array:
-        """The same at the batch's next states. With `frozen` they are the copies' values, the newest copy's first."""
+        """The same at the batch's next states."""
 
     @abstractmethod
     def fit(self, batch: Batch, targets: Array, rates: Array) -> None: ...

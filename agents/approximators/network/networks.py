@@ -34,6 +34,13 @@ def _outputs(settings: Settings, problem: Problem) -> int:
     return problem.actions if settings.layout == "joint" else 1
 
 
+def _usual_inputs(problem: Problem) -> Array:
+    """Of observations from all over their range, and the same for every run."""
+    stream, shape = np.random.default_rng(0), (128, len(problem.low))
+    observations = stream.uniform(problem.low, problem.high, shape).astype(np.float32)
+    return problem.features(observations.round() if problem.discrete else observations)
+
+
 class Networks(Approximator):
     """The built-in stacks. On the CPU the fused kernel trains them, and torch is never loaded."""
 
@@ -120,7 +127,12 @@ class Networks(Approximator):
 
     def _first_engine(self) -> Engine:
         shape, scale = (self.estimators, self.heads), self.settings.init_scale
-        return self._engine([self._architecture().initial(stream, shape, scale) for stream in self.streams])
+        architecture = self._architecture()
+        weights = [architecture.initial(stream, shape, scale) for stream in self.streams]
+        if architecture.layer_norm:
+            inputs = _usual_inputs(self.problem)
+            weights = [architecture.with_plain_outputs(each, inputs) for each in weights]
+        return self._engine(weights)
 
     def _engine(self, weights_of_runs: list[State]) -> Engine:
         initial = _stacked(weights_of_runs)
@@ -141,6 +153,9 @@ class Networks(Approximator):
     def predict_next(self, batch: Batch) -> Array:
         return self.engine.predict_next(batch)
 
+    def predict_frozen(self, inputs: Array, live: Array) -> Array:
+        return self.engine.predict(inputs, live, frozen=True)
+
     def predict_copies(self, batch: Batch) -> Array:
         return self.engine.predict_next(batch, frozen=True)
 
@@ -159,18 +174,26 @@ class Networks(Approximator):
         """Steps of the optimiser, for the estimator that has taken most."""
         return np.asarray(self.engine.steps.max(1))
 
-    def modules(self, run: int) -> list[Any]:
+    def frozen_modules(self, run: int) -> list[Any]:
+        return [module for age in range(1, self.n_copies + 1) for module in self.modules(run, age)]
+
+    def modules(self, run: int, age: int = 0) -> list[Any]:
+        """An `age` from 1 up gives a frozen copy's."""
         from agents.approximators.network.modules import Estimator
 
-        networks, scales = self._networks(run), self.fitting.scales[run]
+        networks, scales = self._networks(run, age), self.fitting.scales[run]
         starts = range(0, len(networks), self.heads)
         return [Estimator(networks[start : start + self.heads], scales) for start in starts]
 
-    def _networks(self, run: int) -> list[Any]:
+    def _networks(self, run: int, age: int) -> list[Any]:
         """Copies of a run's networks as torch modules, by estimator and then head."""
         from agents.approximators.network.modules import with_weights
 
-        weights = self.engine.arrays()["weights"]
+        arrays = self.engine.arrays()
+        weights = arrays["weights"]
+        if age:  # Tensors that are not trained have no copies.
+            first = (age - 1) * self.estimators
+            weights = weights | {name: array[:, first:] for name, array in arrays["copies"].items()}
         return [
             with_weights(self._maker(), {name: array[run, *place] for name, array in weights.items()})
             for place in np.ndindex(self.estimators, self.heads)
@@ -261,8 +284,8 @@ class OwnNetworks(Networks):
         name, actions = self.settings.approximator, self.problem.actions
         return OneByOne(name, self._maker(), self.seeds, actions, self.fitting, self.n_copies, self.device)
 
-    def _networks(self, run: int) -> list[Any]:
-        return super()._networks(run) if self.is_batched else list(self.engine.networks(run))
+    def _networks(self, run: int, age: int) -> list[Any]:
+        return super()._networks(run, age) if self.is_batched else list(self.engine.networks(run, age))
 
     def scoring(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext() if self.is_batched else self.engine.scoring()

@@ -6,6 +6,7 @@ A run's modules are called on its own samples and at no other time, so the runs 
 import contextlib
 import io
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import torch
@@ -54,16 +55,11 @@ class OneByOne:
             for run in self.runs
         ]
 
-    def predict(self, inputs: Array, live: Array) -> Array:
-        return self._predict([run.networks for run in self.runs], inputs, live)
-
     def predict_next(self, batch: Batch, frozen: bool = False) -> Array:
-        if not frozen:
-            return self.predict(batch.next_inputs, batch.valid)
-        copies = [[network for networks in run.copies for network in networks] for run in self.runs]
-        return self._predict(copies, batch.next_inputs, batch.valid)
+        return self.predict(batch.next_inputs, batch.valid, frozen)
 
-    def _predict(self, networks: list[list[nn.Module]], inputs: Array, live: Array) -> Array:
+    def predict(self, inputs: Array, live: Array, frozen: bool = False) -> Array:
+        networks = [[*chain(*run.copies)] if frozen else run.networks for run in self.runs]
         q = np.zeros((len(networks[0]) // self.heads, *live.shape, self.actions), np.float32)
         by_head = q.reshape(*q.shape[:-1], self.heads, -1)
         for run in np.flatnonzero(live.any(1)):
@@ -101,17 +97,17 @@ class OneByOne:
         before = [saver.state() for saver in self.savers]
         try:
             for run in self.runs:
-                for network in run.networks:
+                for network in chain(run.networks, *run.copies):
                     network.eval()
             yield
         finally:
             for saver, state in zip(self.savers, before, strict=True):
                 saver.restore(state)
 
-    def networks(self, run: int) -> list[nn.Module]:
-        """Copies of a run's networks, in evaluation mode."""
+    def networks(self, run: int, age: int = 0) -> list[nn.Module]:
+        """Copies of a run's networks, in evaluation mode. An `age` from 1 up gives its frozen ones."""
         networks = [seeded(self.make, seed) for seed in self.seeds[run].ravel().tolist()]
-        Saver(networks, self.name).restore(self.network_savers[run][0].state())
+        Saver(networks, self.name).restore(self.network_savers[run][age].state())
         return [network.eval() for network in networks]
 
     def state(self) -> State:

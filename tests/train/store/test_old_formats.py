@@ -31,7 +31,7 @@ FORMAT_1 = [
     "bins",
     "clashing",
 ]
-FORMAT_2 = ["agents", "cures", "oracle", "taxi", "pole", "plugin", "converted"]
+FORMAT_2 = ["agents", "oracle", "taxi", "pole", "plugin", "converted"]
 
 
 @pytest.fixture(autouse=True)
@@ -74,7 +74,8 @@ def assert_holds(now, before):
 
 
 @pytest.mark.parametrize(
-    ("version", "name"), [(1, name) for name in FORMAT_1] + [(2, name) for name in [*FORMAT_2, "sb3"]]
+    ("version", "name"),
+    [(1, name) for name in FORMAT_1] + [(2, name) for name in [*FORMAT_2, "sb3", "cures"]],
 )
 def test_it_opens_whole_without_being_written_to(version, name):
     before = files(name)
@@ -100,7 +101,7 @@ def test_its_runs_go_on_as_the_released_version_went_on(version, name):
     )
 
 
-@pytest.mark.parametrize(("version", "name"), [(1, "lake"), (1, "variants"), (2, "sb3")])
+@pytest.mark.parametrize(("version", "name"), [(1, "lake"), (1, "variants"), (2, "sb3"), (2, "cures")])
 def test_runs_of_an_algorithm_that_has_changed_are_kept_beside_new_ones(version, name):
     before, old = train.Results.read(name), command(name)
     with pytest.warns(UserWarning, match="has changed since.* new runs stand beside them"):

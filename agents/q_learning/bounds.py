@@ -1,0 +1,35 @@
+"""Bounded DQN: no return lies outside the task's range of values, so no target needs to."""
+
+import numpy as np
+
+from agents.arrays import Array
+from agents.fused.memory import Batch
+from agents.learner import Problem
+from robot_nav.jit import in_place_kernel
+
+
+@in_place_kernel
+def _take_in(ends: Array, horizons: Array, rewards: Array, continues: Array, valid: Array) -> None:
+    for run in range(valid.shape[0]):
+        for place in range(valid.shape[1]):
+            if valid[run, place] and rewards[run, place] != 0:
+                value = rewards[run, place] * (horizons[run] if continues[run, place] else 1)
+                ends[run, 0], ends[run, 1] = min(ends[run, 0], value), max(ends[run, 1], value)
+
+
+class Bounds:
+    """Each run's lowest and highest target.
+
+    The task's range may be a guess, or hold only the means of noisy rewards. So it is widened to what each
+    replayed reward could add up to: r / (1 - γ), or r if it ended its episode. Every return is a weighted mean of
+    such numbers and 0, so none is cut off.
+    """
+
+    def __init__(self, problem: Problem, gammas: Array) -> None:
+        low, high = np.minimum(problem.value_low, 0), np.maximum(problem.value_high, 0)
+        self.ends = np.stack([low, high], 1).astype(np.float32)
+        self.horizons = np.array([1 / (1 - gamma) if gamma < 1 else np.inf for gamma in gammas.tolist()])
+
+    def clip(self, batch: Batch, targets: Array) -> None:
+        _take_in(self.ends, self.horizons, batch.rewards, batch.continues, batch.valid)
+        np.clip(targets, self.ends[:, :1], self.ends[:, 1:], out=targets)
