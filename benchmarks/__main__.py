@@ -1,4 +1,7 @@
-"""`python -m benchmarks [PART ...]` prints the table of timings. Run it on an otherwise idle machine."""
+"""`python -m benchmarks [PART ...]` prints timings beside their peers and our targets. Run it on an idle machine.
+
+`python -m benchmarks headline` prints only the table of docs/performance.md.
+"""
 
 import argparse
 import importlib
@@ -15,20 +18,23 @@ PARTS = (
     "growth",
     "commands",
 )
+COLUMNS = "Work", "Ours", "Beside", "Ratio", "Target", "Met"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
     parts = parser.parse_args().parts or PARTS
-    if unknown := set(parts) - set(PARTS):
+    if unknown := set(parts) - {*PARTS, "headline"}:
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
-    print("| Work | Ours | Beside | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    columns = COLUMNS[:4] if parts == ["headline"] else COLUMNS
+    print("|", " | ".join(columns), "|\n|" + "---|" * len(columns))
     for part in parts:
         for row in importlib.import_module(f"benchmarks.{part}").rows():
             ratio = "" if math.isnan(row.ratio) else f"{row.ratio:#.3g}".rstrip(".") + "×"
             met = "" if not row.target else "yes" if row.met else "**no**"
-            print(f"| {row.work} | {row.ours} | {row.peer} | {ratio} | {row.target} | {met} |", flush=True)
+            cells = row.work, row.ours, row.peer, ratio, row.target, met
+            print("|", " | ".join(cells[: len(columns)]), "|", flush=True)
 
 
 main()

@@ -15,6 +15,7 @@ import psutil
 from agents.presets import PAPER_AGENTS
 from benchmarks.timing import COMMAND, Row, faster, no_slower, process_time
 
+# Version 0.1.0. Its `make run` wrote no report, and its `sigmoid` learned by Adam from batches.
 RELEASED = "9179a5c"
 LOAD = "import train; train.load('default', 'instance', 0.9).predict([0.5, 0, 0.3, 1])"
 
@@ -68,7 +69,7 @@ def rows() -> Iterator[Row]:
                 _released(folder, f"train --out old-{out}"),
             )
             yield no_slower(
-                f"`make run`, {state}", f"{ours:.1f} s", f"released, {peer:.1f} s", ours / peer, 1
+                f"`make run`, {state}", f"{ours:.1f} s", f"version 0.1.0, {peer:.1f} s", ours / peer, 1
             )
         seconds("train --out compiled --episodes 10")
         # Each side's best of two turns.
@@ -93,7 +94,7 @@ def rows() -> Iterator[Row]:
 
         whole, gigabytes = _run(folder, COMMAND, "reproduce")
         peer = _released(folder, "reproduce --out old-paper")
-        yield no_slower("`reproduce`", f"{whole:.0f} s", f"released, {peer:.0f} s", whole / peer, 1.25)
+        yield no_slower("`reproduce`", f"{whole:.0f} s", f"version 0.1.0, {peer:.0f} s", whole / peer, 1.25)
         yield Row("The same, largest process", f"{gigabytes:.2f} GB", "", math.nan, "≤ 2 GB", gigabytes <= 2)
         yield _alone("`reproduce --quick`", seconds("reproduce --quick --out quick"), 30)
 
@@ -115,6 +116,7 @@ def rows() -> Iterator[Row]:
         yield _alone(
             "`reproduce --study cures --quick`", seconds("reproduce --study cures --quick --out cures"), 60
         )
+        yield _alone("`reproduce --study cures`", seconds("reproduce --study cures --out all-cures"), 3600)
         slippery, plain = (
             seconds(f"train --agent dqn --env {env} --out {env}")
             for env in ("RobotNavSlippery-v0", "RobotNav-v0")

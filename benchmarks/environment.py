@@ -16,10 +16,15 @@ CONTINUOUS, CONTINUOUS_PEER = "RobotNavContinuous-v0", "Pendulum-v1"
 FIRST_STEP = f"import gymnasium; env = gymnasium.make('robot_nav:{OURS}'); env.reset(); env.step(0)"
 
 
-def rows() -> Iterator[Row]:
+def step_rows() -> Iterator[Row]:
     yield _faster("`gym.make` step", _step_time, "steps", target=2)
+    yield _faster("`gym.make_vec`, 256 copies", partial(_vector_time, 256), "steps", target=2)
+
+
+def rows() -> Iterator[Row]:
+    yield from step_rows()
     yield _faster("`gym.make` reset", _reset_time, "resets", target=2)
-    for copies, target in ((16, 2), (256, 2), (4096, 1)):
+    for copies, target in ((16, 2), (4096, 1)):
         yield _faster(f"`gym.make_vec`, {copies:,} copies", partial(_vector_time, copies), "steps", target)
     yield _faster("The slippery robot's step", _step_time, "steps", 2, SLIPPERY)
     yield _faster("The slippery robot, 256 copies", partial(_vector_time, 256), "steps", 2, SLIPPERY)
@@ -79,6 +84,7 @@ def _step_time(env_id: str) -> float:
 
 
 def _reset_time(env_id: str) -> float:
+    """Without a seed. With one, making the random generator takes most of the time, in CartPole too."""
     env = gym.make(env_id)
     env.reset(seed=0)
     return best_time(env.reset, number=5000)

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +15,18 @@ from stable_baselines3 import DQN
 import train
 from agents.one_core import one_core
 from benchmarks.sweeps import counts, timed
-from benchmarks.timing import COMMAND, Row, faster, no_slower, one_processor
+from benchmarks.timing import COMMAND, Row, faster, medians, no_slower, one_processor
 
 HERE = Path(__file__).parent
-# 80 hidden units and 80 transitions in all, and about one update for each env step.
+# 80 hidden units and 80 transitions in all, as its baseline has, but about half of the arithmetic.
+# It makes about one update for each env step.
 FIVE_SMALL = {"agent": "sigmoid", "optimizer": "adam", "replay": "uniform", "learning_rate": 0.002}
 FIVE_SMALL |= {"hidden": 16, "batch_size": 16, "updates": 24, "gamma": 0.9}
 # The baseline's own settings.
 STANDARD = {"agent": "dqn", "gamma": 0.9, "learning_rate": 0.001, "target_every": 100, "epsilon": 0.3}
-GROUPS = (1, 8, 32, 96)
-WHOLE_STEPS = 10_000
+# How many runs the baseline may train at once, and the steps for which it is then timed.
+GROUPS = {1: 6000, 8: 6000, 32: 2000, 96: 2000}
+WHOLE_STEPS, SB3_STEPS = 10_000, 2000
 
 
 def baseline(arguments: str, script: str = "jax_dqn.py") -> tuple[float, float]:
@@ -34,65 +37,90 @@ def baseline(arguments: str, script: str = "jax_dqn.py") -> tuple[float, float]:
     return json.loads(printed)["updates_per_s"], time.perf_counter() - start
 
 
-def _sb3_updates_a_second(batch: int, layers: list[int]) -> float:
+def rate_of(**options: Any) -> float:
+    """Our updates a second, with all runs in one population."""
+    ours = timed(**options, population=options["seeds"])
+    return ours.updates / ours.seconds
+
+
+def _named(work: str, runs: int) -> str:
+    return f"{work}, {runs} run{'s' * (runs > 1)}"
+
+
+def beside_jax(
+    work: str,
+    options: dict[str, Any],
+    targets: dict[int, float],
+    sizes: str = "",
+    script: str = "jax_dqn.py",
+    groups: dict[int, int] = GROUPS,
+) -> Iterator[Row]:
+    """A row for each number of runs in `targets`. The baseline may split them into whichever groups suit it."""
+
+    def peer_rate(group: int) -> float:
+        return baseline(f"{sizes} --runs {group} --steps {groups[group]}", script)[0]
+
+    tried = {group: peer_rate(group) for group in groups if group <= max(targets)}
+    for runs, target in targets.items():
+        group = max((group for group in tried if group <= runs), key=tried.__getitem__)
+        ours, peer = medians(partial(rate_of, **options, seeds=runs), partial(peer_rate, group))
+        shown = f"{ours:,.0f} updates/s", f"JAX in groups of {group}, {peer:,.0f}"
+        yield faster(_named(work, runs), *shown, ours / peer, target)
+
+
+def beside_sb3(work: str, options: dict[str, Any], model: Any, target: float) -> Row:
+    """`model` makes one update after each step. Each side has the better of two turns."""
+
+    def peer_rate() -> float:
+        with one_core(uses_torch=True):
+            model.learn(200)
+            start = time.perf_counter()
+            model.learn(SB3_STEPS)
+            return SB3_STEPS / (time.perf_counter() - start)
+
+    ours, peer = map(max, zip(*((rate_of(**options), peer_rate()) for _ in "12"), strict=True))
+    shown = f"{ours:,.0f} updates/s", f"Stable-Baselines3, {peer:,.0f}"
+    return faster(_named(work, options["seeds"]), *shown, ours / peer, target)
+
+
+def _sb3_dqn(batch: int, layers: list[int]) -> DQN:
     options = {
         "batch_size": batch,
         "train_freq": 1,
         "learning_starts": 0,
         "policy_kwargs": {"net_arch": layers},
     }
-    with one_core(uses_torch=True):
-        model = DQN("MlpPolicy", "robot_nav:RobotNav-v0", seed=0, device="cpu", **options)
-        model.learn(200)
-        start = time.perf_counter()
-        model.learn(3000)
-        return 3000 / (time.perf_counter() - start)
+    return DQN("MlpPolicy", "robot_nav:RobotNav-v0", seed=0, device="cpu", **options)
 
 
-def rate_of(turns: int, **options: Any) -> tuple[float, str]:
-    ours = min(timed(**options, population=options["seeds"]) for _ in range(turns))
-    rate = ours.updates / ours.seconds
-    return rate, f"{rate:,.0f} updates/s ({ours.updates / ours.env_steps:.1f} an env step)"
-
-
-def _beside_jax(work: str, options: dict[str, Any], sizes: str, targets: dict[int, float]) -> Iterator[Row]:
-    """The baseline may split the runs into groups of whichever size suits it best."""
-    peers = {
-        group: baseline(f"{sizes} --runs {group} --steps {6000 if group < 32 else 2000}")[0]
-        for group in GROUPS
+def dqn_rows() -> Iterator[Row]:
+    yield from beside_jax("`dqn`", STANDARD, {96: 1.5, 8: 1.5}, "--hidden 64 64 --batch 32")
+    yield beside_sb3("`dqn`", STANDARD | {"seeds": 1}, _sb3_dqn(32, [64, 64]), 3)
+    plug_in = STANDARD | {
+        "approximator": "Dueling",
+        "plugin": HERE / "dueling.py",
+        "seeds": 32,
+        "episodes": 150,
     }
-    for runs, target in targets.items():
-        rate, shown = rate_of(1 if runs > 8 else 3, **options, seeds=runs)
-        group = max((group for group in GROUPS if group <= runs), key=peers.__getitem__)
-        peer = f"JAX in groups of {group}, {peers[group]:,.0f}"
-        yield faster(f"{work}, {runs} run{'s' * (runs > 1)}", shown, peer, rate / peers[group], target)
-        if options is FIVE_SMALL and runs != 8:
-            sb3 = _sb3_updates_a_second(80, [80])
-            yield faster("The same", "", f"SB3's DQN, {sb3:,.0f}", rate / sb3, 75 if runs > 1 else 3)
+    yield beside_sb3("A plug-in dueling network", plug_in, _sb3_dqn(32, [64, 64]), 10)
 
 
-def _whole_processes() -> Iterator[Row]:
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in STANDARD.items()]
-    for runs in (8, 1):
+def _whole_process(runs: int) -> Row:
+    """We take no fewer steps than the baseline."""
+    options = STANDARD | {"seeds": runs, "episodes": 580, "workers": 1}
+    command = [COMMAND, "train", *(f"--{name.replace('_', '-')}={value}" for name, value in options.items())]
+
+    def our_seconds() -> float:
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
-            command = [
-                COMMAND,
-                "train",
-                *flags,
-                f"--seeds={runs}",
-                "--episodes=580",
-                "--workers=1",
-                f"--out={folder}",
-            ]
-            subprocess.run(command, check=True, capture_output=True)
-            ours, steps = time.perf_counter() - start, counts(train.Results.read(folder))[1] / runs
-        assert steps >= WHOLE_STEPS, "train more episodes, so that we do no less work than the baseline"
-        peer = baseline(f"--runs {runs} --steps {WHOLE_STEPS}")[1]
-        shown = f"{ours:.1f} s, {steps:,.0f} steps a run", f"JAX, {peer:.1f} s, {WHOLE_STEPS:,} steps"
-        yield faster(
-            f"`dqn` as a whole process, with logs, {runs} run{'s' * (runs > 1)}", *shown, peer / ours, 2
-        )
+            subprocess.run([*command, f"--out={folder}"], check=True, capture_output=True)
+            seconds = time.perf_counter() - start
+            assert counts(train.Results.read(folder))[1] >= runs * WHOLE_STEPS, "train more episodes"
+            return seconds
+
+    ours, peer = medians(our_seconds, lambda: baseline(f"--runs {runs} --steps {WHOLE_STEPS}")[1])
+    work = _named("`dqn` as a whole process, with logs", runs)
+    return faster(work, f"{ours:.1f} s", f"JAX, {peer:.1f} s", peer / ours, 2)
 
 
 def _cures() -> Iterator[Row]:
@@ -109,14 +137,11 @@ def _cures() -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     with one_processor():
-        yield from _beside_jax(
-            "Five networks of 16", FIVE_SMALL, "--hidden 80 --batch 80", {96: 3, 8: 2, 1: 1}
+        yield from beside_jax(
+            "Five networks of 16", FIVE_SMALL, {96: 3, 8: 2, 1: 1}, "--hidden 80 --batch 80"
         )
-        yield from _beside_jax("`dqn`", STANDARD, "--hidden 64 64 --batch 32", {96: 1.5, 8: 1.5})
-        yield from _whole_processes()
-        rate, shown = rate_of(
-            1, **STANDARD, approximator="Dueling", plugin=HERE / "dueling.py", seeds=32, episodes=150
-        )
-        sb3 = _sb3_updates_a_second(32, [64, 64])
-        yield faster("A plug-in dueling network, 32 runs", shown, f"SB3's DQN, {sb3:,.0f}", rate / sb3, 10)
+        for runs, target in {96: 75, 1: 3}.items():
+            yield beside_sb3("Five networks of 16", FIVE_SMALL | {"seeds": runs}, _sb3_dqn(80, [80]), target)
+        yield from dqn_rows()
+        yield from map(_whole_process, (8, 1))
         yield from _cures()

@@ -8,7 +8,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -87,11 +87,11 @@ def _compared(name: str, python: str, folder: Path) -> Iterator[Row]:
         )
 
 
-def rows() -> Iterator[Row]:
+def rows(names: Iterable[str] = ENVS) -> Iterator[Row]:
     if not (python := os.environ.get("D3RLPY_PYTHON")):
         yield Row("Learning from a dataset", "", "needs D3RLPY_PYTHON", math.nan, "", False)
         return
     with tempfile.TemporaryDirectory() as folder, one_core(uses_torch=True):
         os.environ["MINARI_DATASETS_PATH"] = folder
-        for name in ENVS:
+        for name in names:
             yield from _compared(name, python, Path(folder))

@@ -2,10 +2,10 @@
 
 import copy
 import random
-import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -16,7 +16,7 @@ from torch import nn
 import agents
 import train
 from agents.one_core import one_core
-from benchmarks.timing import Row, faster, one_processor
+from benchmarks.timing import Row, faster, medians, one_processor
 from train.tasks.features import robot_features
 
 STEPS, GAMMA, EPSILON, BATCH = 10_000, 0.9, 0.233, 32
@@ -76,15 +76,18 @@ def in_our_loop(steps: int) -> None:
         train.run(options | {"agent": Mine}, lambda _: None)
 
 
+def _steps_a_second(loop: Callable[[int], None]) -> float:
+    start = time.process_time()
+    loop(STEPS)
+    return STEPS / (time.process_time() - start)
+
+
 def rows() -> Iterator[Row]:
-    seconds = {in_our_loop: [], in_a_plain_loop: []}
+    loops = in_our_loop, in_a_plain_loop
     with one_processor(), one_core(uses_torch=True):
-        for steps in (100, *[STEPS] * 5):  # The first only loads libraries and compiled code.
-            for loop, times in seconds.items():
-                start = time.process_time()
-                loop(steps)
-                times.append(time.process_time() - start)
-    ours, plain = (STEPS / statistics.median(times[1:]) for times in seconds.values())
+        for loop in loops:
+            loop(100)  # Loads libraries and compiled code.
+        ours, plain = medians(*(partial(_steps_a_second, loop) for loop in loops))
     yield faster(
-        "Your own `Agent`, one run", f"{ours:,.0f} steps/s", f"A plain loop, {plain:,.0f}", ours / plain, 0.9
+        "Your own `Agent`, 1 run", f"{ours:,.0f} steps/s", f"a plain loop, {plain:,.0f}", ours / plain, 0.9
     )

@@ -1,6 +1,7 @@
 """What every benchmark shares: a row of the table, and a stopwatch."""
 
 import contextlib
+import statistics
 import subprocess
 import sys
 import timeit
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import psutil
 
 COMMAND = Path(sys.executable).with_name("robot-nav")
+TURNS = 5
 
 
 class Row(NamedTuple):
@@ -42,6 +44,12 @@ def one_processor() -> Iterator[None]:
         yield
     finally:
         process.cpu_affinity(allowed)
+
+
+def medians(*sides: Callable[[], float]) -> list[float]:
+    """Each side's median result. They take turns, so that a change in the machine's load falls on all alike."""
+    turns = [[side() for side in sides] for _ in range(TURNS)]
+    return [statistics.median(results) for results in zip(*turns, strict=True)]
 
 
 def process_time(*command: str | Path) -> float:
