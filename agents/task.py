@@ -61,10 +61,8 @@ class Task:
     def explore(self, q: Tensor, legal: Tensor, at_random: bool = False) -> Tensor:
         """Draw a legal action from one state's values, by `--exploration`, `--epsilon` and the like."""
         values = np.ascontiguousarray(q.numpy(force=True).reshape(self.runs, self.actions).T, np.float32)
-        masks, actions = (
-            legal.numpy(force=True).reshape(self.runs, self.actions),
-            np.zeros(self.runs, np.int64),
-        )
+        masks = legal.numpy(force=True).reshape(self.runs, self.actions)
+        actions = np.zeros(self.runs, np.int64)
         schedule = exploration.AT_RANDOM if at_random else self._schedule
         exploration.draw_actions(
             values,

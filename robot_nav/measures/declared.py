@@ -73,9 +73,8 @@ def knowable(evidence: Collection[str]) -> tuple[str, ...]:
 def take_measures(evidence: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
     """Each measure that the evidence is enough for, (runs, starts), in new arrays."""
     scores = {}
-    with np.errstate(
-        all="ignore"
-    ):  # Runs that are about to diverge overflow, and those that have take no steps.
+    # Runs that are about to diverge overflow, and those that have take no steps.
+    with np.errstate(all="ignore"):
         for name in knowable(evidence):
             if formula := MEASURES[name].formula:
                 scores[name] = np.array(
@@ -162,14 +161,14 @@ def max_q(q: Floats) -> Floats:
     return np.asarray(q.max(-1))
 
 
+FIXED_COLUMNS = tuple(MEASURES)
+"""The measures above have a column on every task, and the others only where they can be known."""
+
+
 @declare()
 def return_(total_reward: Floats) -> Floats:
     """The greedy policy's undiscounted return within the time limit."""
     return total_reward
-
-
-RELEASED = tuple(MEASURES)
-"""The measures above. In `metrics.csv` they come before the columns about training, and all others after."""
 
 
 @declare()

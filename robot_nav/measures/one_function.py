@@ -14,9 +14,8 @@ from robot_nav.luck import own_random_state
 from robot_nav.measures.any_env import RolloutEvaluator
 from robot_nav.measures.base import Questions
 from robot_nav.measures.declared import MEASURES
-from robot_nav.measures.models import as_population
 from robot_nav.measures.play import MAX_TAIL_STEPS
-from robot_nav.measures.subject import critic_and_testbed
+from robot_nav.measures.subject import as_population, critic_and_testbed
 from robot_nav.measures.testbed import Testbed
 from robot_nav.snapshot import wrappers_of
 from robot_nav.world import World

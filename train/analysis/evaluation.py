@@ -11,7 +11,7 @@ import numpy as np
 from agents.arrays import State
 from agents.learner import Critic
 from agents.one_core import one_core
-from robot_nav.measures.declared import MEASURES, RELEASED, over_starts
+from robot_nav.measures.declared import FIXED_COLUMNS, MEASURES, over_starts
 from train.analysis.intervals import SeedEstimate, estimate, possible_range
 from train.analysis.summary import beyond_any_return
 from train.config.plan import Arm, Plan, Run
@@ -59,7 +59,7 @@ class Evaluation:
 
 def population_of_one(agent: TrainedAgent) -> QFunction | Critic:
     """An agent as scorers and value maps ask for it."""
-    from robot_nav.measures.models import as_population
+    from robot_nav.measures.subject import as_population
 
     if agent.continuous:
         return agent.critic()
@@ -136,7 +136,7 @@ def _summarise(arm: Arm, gamma: float, planned: int, scores: Sequence[Score]) ->
     """Intervals are over the seeds, each with starts of its own. Those of a lone run are over its starts."""
     by_run = [over_starts(score.per_start) for score in scores]
     # The robot's ten are listed on every task, so that tables of different tasks line up.
-    names = dict.fromkeys([*(name for name in RELEASED if name != "return"), *by_run[0]])
+    names = dict.fromkeys([*FIXED_COLUMNS, *by_run[0]])
     per_seed = {name: np.array([means.get(name, np.nan) for means in by_run]) for name in names}
     samples = dict(per_seed)
     if len(scores) == 1:  # Only a mean over the starts has an interval over them.

@@ -18,7 +18,7 @@ def add_flags(parser: Any, options: Mapping[str, Option]) -> None:
             details = {"nargs": "*" if option.many else "?", "metavar": "true|false"}
             if not option.many:
                 parser.set_defaults(switches=(*(parser.get_default("switches") or ()), flag))
-        elif option.many or option.kind is dict:
+        elif option.many or option.kind in (dict, tuple):
             details |= {"nargs": "+", "action": "extend"}
         if option.kind is dict:
             details["metavar"] = "NAME=VALUE"

@@ -3,13 +3,10 @@
 import argparse
 import math
 import tempfile
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from agents.options import Option
-from train.commands._flags import add_flags
 from train.config.options import PLACE, SWEEP
 from train.errors import UserError
 
@@ -29,11 +26,6 @@ STARTS = {
 
 def add_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="a folder that robot-nav train wrote")
-
-
-def add_single_flags(parser: Any, options: Mapping[str, Option]) -> None:
-    """Flags that take one value each, which for a position is two words."""
-    add_flags(parser, {name: replace(each, many=each.kind is tuple) for name, each in options.items()})
 
 
 def require_display(remedy: str = "") -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agents.options import Option
 from train.commands._flags import add_flags, given, read_flags
-from train.commands._viewing import PICKS, add_single_flags
+from train.commands._viewing import PICKS
 from train.config.options import PLACE, SWEEP, TASK, read_values
 from train.errors import UserError
 
@@ -33,7 +33,7 @@ OF_THE_TASK = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "robot-nav collect --dataset NAME [--env ID] [--policy random|expert|FOLDER] [options]"
     add_flags(parser, OPTIONS)
-    add_single_flags(parser.add_argument_group("the task"), OF_THE_TASK)
+    add_flags(parser.add_argument_group("the task"), OF_THE_TASK)
 
 
 def main(args: argparse.Namespace) -> None:
@@ -50,6 +50,7 @@ def main(args: argparse.Namespace) -> None:
     from train.store import picking
     from train.store.folder import RunFolder
     from train.store.trained import TrainedAgent
+    from train.tasks.base import ANY_GAMMA
     from train.tasks.catalogue import DEFAULT_ENV, make_task
     from train.tasks.datasets import full_name
     from train.views.progress import waiting
@@ -73,7 +74,7 @@ def main(args: argparse.Namespace) -> None:
         folder = collecting.collect(
             name, task, policy, flags["noise"], flags["steps"], flags["seed"] or 0, description
         )
-    agents = ("td3", "td3-bc", "iql") if task.problem([0.5]).continuous else ("dqn", "cql", "iql")
+    agents = ("td3", "td3-bc", "iql") if task.problem(ANY_GAMMA).continuous else ("dqn", "cql", "iql")
     words = ["--dataset", name, "--agent", *agents, "--steps", 10_000]
     words += ["--plugin", flags["plugin"]] if flags["plugin"] else []
     print(f"Recorded {description}.\nSaved in {folder}\n\nNext:\n  {command('robot-nav', 'train', *words)}")

@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 
 from agents.options import Option
-from train.commands._flags import read_flags
-from train.commands._viewing import STARTS, add_single_flags, require_display
+from train.commands._flags import add_flags, read_flags
+from train.commands._viewing import STARTS, require_display
 from train.config.options import TASK
 from train.errors import UserError
 from train.tasks.catalogue import CONTINUOUS_ENV, DEFAULT_ENV, SLIPPERY_ENV, make_task
@@ -26,9 +26,9 @@ SLIPPERY = _single("cells", "slip", "side_goal", "side_reward")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_single_flags(parser.add_argument_group("the world"), ENV | WORLD)
-    add_single_flags(parser.add_argument_group(f"with --env {SLIPPERY_ENV}"), SLIPPERY | GAMMA)
-    add_single_flags(parser.add_argument_group("the starts"), STARTS)
+    add_flags(parser.add_argument_group("the world"), ENV | WORLD)
+    add_flags(parser.add_argument_group(f"with --env {SLIPPERY_ENV}"), SLIPPERY | GAMMA)
+    add_flags(parser.add_argument_group("the starts"), STARTS)
 
 
 def main(args: argparse.Namespace) -> None:

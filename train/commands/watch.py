@@ -4,15 +4,7 @@ import argparse
 
 from agents.options import Option
 from train.commands._flags import add_flags, read_flags
-from train.commands._viewing import (
-    PICKS,
-    PLUGIN,
-    STARTS,
-    add_folder,
-    add_single_flags,
-    require_display,
-    writable,
-)
+from train.commands._viewing import PICKS, PLUGIN, STARTS, add_folder, require_display, writable
 from train.errors import UserError
 
 VIEW = {
@@ -28,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "robot-nav watch RUN [--agent NAME ...] [--gamma γ ...] [--video FILE] [options]"
     add_folder(parser)
     add_flags(parser.add_argument_group("which runs (several values go side by side)"), PICKS | PLUGIN)
-    add_single_flags(parser.add_argument_group("the view"), VIEW)
+    add_flags(parser.add_argument_group("the view"), VIEW)
 
 
 def main(args: argparse.Namespace) -> None:

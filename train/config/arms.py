@@ -18,13 +18,13 @@ from train.config.effects import Effects
 from train.config.labels import differing
 from train.config.options import BUILT_IN, MAX_RUNS, SWEEP, TASK
 from train.config.plan import Arm, GammasByArm, Origin
-from train.config.plugins import ENV, is_stock
+from train.config.plugins import ENV
 from train.config.request import Config
 from train.errors import UserError, unknown
 from train.tasks import datasets
-from train.tasks.base import Task
+from train.tasks.base import ANY_GAMMA, Task
 from train.tasks.catalogue import make_task
-from train.tasks.env_source import read_keywords
+from train.tasks.env_source import is_stock, read_keywords
 
 
 def requested(config: Config, stored: Sequence[Arm] = ()) -> GammasByArm:
@@ -103,7 +103,7 @@ class _ArmMaker:
         else:
             task, env_prints, of_env = self._task(env, of_task)
         dataset = datasets.read(name, task)[0] if name else None
-        problem = replace(task.problem([0.5]), dataset_steps=dataset.steps if dataset else 0)
+        problem = replace(task.problem(ANY_GAMMA), dataset_steps=dataset.steps if dataset else 0)
         start = _starting_point(config, agent, self.stored)
         given = {name: value for name, value in config.agents.get(agent, {}).items() if name != "preset"}
         given |= {name: value for name, value in chosen.items() if name not in TASK}

@@ -14,18 +14,73 @@ from typing import Any
 
 import numpy as np
 
-from agents.own_code import describe, is_library
+from agents.own_code import OUR_PACKAGES, describe, is_library
 
 
 def digest(content: str | bytes) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[:16]
 
 
-def of_code(code: Iterable[ast.AST]) -> str:
+def of_object(value: Any) -> str:
+    """Of a function, class or env, and of all of the user's code and data that it refers to."""
+    return digest("\n".join(describe(value, is_left_out=_changes_with_use)))
+
+
+def _changes_with_use(value: Any) -> bool:
+    return isinstance(value, np.random.Generator | np.random.RandomState)
+
+
+def of_part(plugin: Path, source: bytes, name: str, env: str | None) -> str:
+    """Of what a plug-in calls `name`, and of the files beside it that this imports."""
+    statements = _statements_behind(source, name, env)
+    beside = [ast.parse(text) for _, text in sorted(neighbours(plugin, statements).items())]
+    return _of_text([*statements, *beside])
+
+
+def of_imported(wanted: list[tuple[str, str]], env: str) -> str:
+    """Of each (module, name), and of what they import from the user's other modules. Empty if none is the user's.
+
+    The modules have been imported already. The name "*" stands for all of a module.
+    """
+    found: list[ast.stmt] = []
+    for module_name, name in (wanted := list(wanted)):
+        module = sys.modules.get(module_name)
+        path = Path(getattr(module, "__file__", None) or "")
+        if not module or module_name == "__main__" or is_library(module_name) or path.suffix != ".py":
+            continue
+        source = path.read_bytes() if path.is_file() else b""
+        statements = ast.parse(source).body if name == "*" else _statements_behind(source, name, env)
+        found += statements
+        wanted += [each for each in _imports(statements, module.__package__) if each not in wanted]
+    return _of_text(found) if found else ""
+
+
+def _of_text(code: Iterable[ast.AST]) -> str:
     return digest("\n".join(map(ast.unparse, code)))
 
 
-def statements_behind(source: bytes, name: str, env: str | None = None) -> list[ast.stmt]:
+def neighbours(plugin: Path, statements: list[ast.stmt]) -> dict[str, bytes]:
+    """The files beside `plugin` that the statements import, and those that these import in turn."""
+    found: dict[str, bytes] = {}
+    for module, _ in (wanted := list(_imports(statements))):
+        if (top := module.partition(".")[0]) in OUR_PACKAGES:
+            continue
+        for path in (plugin.parent / f"{top}.py", *sorted(plugin.parent.glob(f"{top}/**/*.py"))):
+            name = path.relative_to(plugin.parent).as_posix()
+            if name not in found and path.is_file():
+                found[name] = path.read_bytes()
+                wanted += _imports(ast.parse(found[name], path).body)
+    return found
+
+
+def lines_behind(source: bytes, name: str) -> Iterator[int]:
+    """The lines of a file that can affect what it calls `name`."""
+    for statement in _statements_behind(source, name):
+        first = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
+        yield from range(first, (statement.end_lineno or first) + 1)
+
+
+def _statements_behind(source: bytes, name: str, env: str | None = None) -> list[ast.stmt]:
     """The statements of a file that can affect what it calls `name`: all but the definitions that go unused.
 
     Given `env`, the calls that register other envs are left out too.
@@ -65,25 +120,7 @@ def _always_counts(statement: ast.stmt) -> bool:
     return not is_docstring and not is_for_scripts and not _defined_by(statement)
 
 
-def imported_code(wanted: list[tuple[str, str]], env: str) -> list[ast.stmt]:
-    """The statements behind each (module, name), and behind what they import from the user's other modules.
-
-    The modules have been imported already. The name "*" stands for all of a module.
-    """
-    found: list[ast.stmt] = []
-    for module_name, name in (wanted := list(wanted)):
-        module = sys.modules.get(module_name)
-        path = Path(getattr(module, "__file__", None) or "")
-        if not module or module_name == "__main__" or is_library(module_name) or path.suffix != ".py":
-            continue
-        source = path.read_bytes() if path.is_file() else b""
-        statements = ast.parse(source).body if name == "*" else statements_behind(source, name, env)
-        found += statements
-        wanted += [each for each in _imports(statements, module.__package__) if each not in wanted]
-    return found
-
-
-def _imports(statements: list[ast.stmt], package: str | None) -> Iterator[tuple[str, str]]:
+def _imports(statements: list[ast.stmt], package: str | None = None) -> Iterator[tuple[str, str]]:
     for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Import):
             yield from ((alias.name, "*") for alias in node.names)
@@ -91,15 +128,3 @@ def _imports(statements: list[ast.stmt], package: str | None) -> Iterator[tuple[
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:  # It may be a module itself.
                 yield from ((module, alias.name), (f"{module}.{alias.name}", "*"))
-
-
-def of_object(value: Any) -> str:
-    """The fingerprint of a function, class or env, and of all of the user's code and data that it refers to.
-
-    It is made from compiled code, because a notebook's classes have no source to read.
-    """
-    return digest("\n".join(describe(value, is_left_out=_changes_with_use)))
-
-
-def _changes_with_use(value: Any) -> bool:
-    return isinstance(value, np.random.Generator | np.random.RandomState)

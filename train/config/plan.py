@@ -1,7 +1,6 @@
 """What a run folder holds: arms, and their runs split into populations."""
 
 import functools
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 from agents.catalogue import revision_of
 from agents.learner import Problem
 from agents.options import Settings
+from train.config.fingerprints import digest
 from train.tasks.base import Task
 from train.tasks.datasets import DatasetId
 
@@ -101,8 +101,7 @@ class Arm:
         if self.clock == "episode":  # Folders of format 2 have keys without it.
             del options["clock"]
         options |= {"dataset": self.dataset} if self.dataset else {}
-        text = repr((self.agent, self.title, options, self.code, pairs))
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return digest(repr((self.agent, self.title, options, self.code, pairs)))
 
     @property
     def preset(self) -> str:

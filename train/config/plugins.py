@@ -18,7 +18,7 @@ import gymnasium as gym
 from agents.catalogue import Catalogue, is_algorithm
 from agents.learner import Recipe
 from agents.one_core import ONE_AT_A_TIME
-from agents.own_code import OUR_PACKAGES, is_library
+from agents.own_code import is_library
 from agents.presets import PRESETS
 from robot_nav.measures.declared import MEASURES
 from train.config import data_files, fingerprints
@@ -49,37 +49,19 @@ class PluginFile:
         source = Path(name).expanduser().read_bytes()
         path = Path(name).expanduser().absolute()
         try:
-            neighbours = _neighbours(path, ast.parse(source, name).body)
+            neighbours = fingerprints.neighbours(path, ast.parse(source, name).body)
         except SyntaxError as error:
             raise UserError(f"the plugin {name} failed to load: {error}") from error
         return cls(str(path), source, tuple(neighbours.items()))
 
     def fingerprint(self, name: str, env: str | None = None) -> str:
         """Of what `name` depends on. Comments and other parts may change without changing it."""
-        statements = fingerprints.statements_behind(self.source, name, env)
-        texts = [source for _, source in sorted(_neighbours(Path(self.path), statements).items())]
-        return fingerprints.of_code([*statements, *map(ast.parse, texts)])
+        return fingerprints.of_part(Path(self.path), self.source, name, env)
 
     @property
     def digest(self) -> str:
         """Of all of its text. Folders of format 1 know its parts by this."""
         return fingerprints.digest(self.source.replace(b"\r\n", b"\n"))
-
-
-def _neighbours(plugin: Path, statements: Iterable[ast.stmt]) -> dict[str, bytes]:
-    """The files beside `plugin` that the statements import, and those that these import in turn."""
-    found: dict[str, bytes] = {}
-    nodes = [node for statement in statements for node in ast.walk(statement)]
-    for node in nodes:
-        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        modules += [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
-        for top in {module.partition(".")[0] for module in modules} - set(OUR_PACKAGES):
-            for path in (plugin.parent / f"{top}.py", *sorted(plugin.parent.glob(f"{top}/**/*.py"))):
-                name = path.relative_to(plugin.parent).as_posix()
-                if name not in found and path.is_file():
-                    found[name] = path.read_bytes()
-                    nodes += ast.walk(ast.parse(found[name], path))
-    return found
 
 
 class _Loaded(NamedTuple):
@@ -227,12 +209,7 @@ class Plugin:
         """The fingerprints of the data files that the plug-in read, as it was loaded, for the sake of `names`."""
         if not (self.file and (data := _load(self.file).data)):
             return {}
-        lines = {
-            line
-            for name in names
-            for statement in fingerprints.statements_behind(self.file.source, name)
-            for line in _lines_of(statement)
-        }
+        lines = {line for name in names for line in fingerprints.lines_behind(self.file.source, name)}
         return {read.label: fingerprint for read, fingerprint in data.items() if read.line in lines}
 
     def measures(self) -> dict[str, str]:
@@ -259,9 +236,9 @@ class Plugin:
             wanted.append((module, name))
         elif ":" in env:
             wanted.append((spec.entry_point.__module__, getattr(spec.entry_point, "__name__", "")))
-        code = fingerprints.imported_code(wanted, spec.id)
+        of_code = fingerprints.of_imported(wanted, spec.id)
         data = self.data_of(name for _, name in wanted) if self.is_from_file(ENV, env) else {}
-        return data | ({f"the env {spec.id}": fingerprints.of_code(code)} if code else {})
+        return data | ({f"the env {spec.id}": of_code} if of_code else {})
 
     def is_from_file(self, name: str, env: Any) -> bool:
         if not self.file:
@@ -269,17 +246,6 @@ class Plugin:
         if name == ENV:
             return isinstance(env, str) and env in _load(self.file).envs
         return name not in self.objects
-
-
-def is_stock(env: Any) -> bool:
-    """Whether this is the id of one of our envs or Gymnasium's."""
-    spec = gym.registry.get(env) if isinstance(env, str) else None
-    return spec is not None and str(spec.entry_point).startswith(("gymnasium.", "robot_nav."))
-
-
-def _lines_of(statement: ast.stmt) -> range:
-    first = min(each.lineno for each in (statement, *getattr(statement, "decorator_list", ())))
-    return range(first, (statement.end_lineno or first) + 1)
 
 
 def name_of(part: Any) -> str:

@@ -18,7 +18,7 @@ from train.errors import UserError
 from train.running.tallies import TIE
 from train.store.trained import TrainedAgent
 from train.tasks import datasets
-from train.tasks.base import Task
+from train.tasks.base import ANY_GAMMA, Task
 from train.tasks.catalogue import make_task
 
 Policy = Callable[[Any, Array | None, np.random.Generator], Any]
@@ -62,7 +62,7 @@ def greedy(agent: TrainedAgent) -> Policy:
         raise UserError(f"this run of {agent.run.agent} diverged, and has no values to act by")
 
     def act(observation: Any, legal: Array | None, rng: np.random.Generator) -> Any:
-        return agent.predict(observation, action_masks=legal)[0] - getattr(agent.task, "first_action", 0)
+        return agent.predict(observation, action_masks=legal)[0] - agent.task.first_action
 
     return act
 
@@ -74,7 +74,7 @@ def collect(
     minari, folder = datasets.minari_module(), datasets.folder_of(name)
     if folder.exists():
         raise UserError(f"the dataset {name} exists already, in {folder}; choose another name")
-    copies = GymCopies(task.make_env, 1, task.time_limit, task.problem([0.5]).masked)
+    copies = GymCopies(task.make_env, 1, task.time_limit, task.problem(ANY_GAMMA).masked)
     recorded = _as_recorded(copies.envs[0], task)
     is_ours = False
 
@@ -106,9 +106,7 @@ def collect(
 def _as_recorded(env: gym.Env[Any, Any], task: Task) -> gym.Env[Any, Any]:
     """All that Minari reads of an env: its own spaces, and a spec that JSON can hold."""
     recorded: gym.Env[Any, Any] = gym.Env()
-    recorded.observation_space, recorded.action_space = env.observation_space, env.action_space
-    if first := getattr(task, "first_action", 0):
-        recorded.action_space = gym.spaces.Discrete(task.problem([0.5]).actions, start=first)
+    recorded.observation_space, recorded.action_space = env.observation_space, task.own_action_space(env)
     if (spec := gym.registry.get(task.env)) and (made := env.unwrapped.spec):
         entry_point = spec.entry_point if isinstance(spec.entry_point, str) else None
         limit = None if "time_limit" in made.kwargs else task.time_limit

@@ -11,7 +11,7 @@ import numpy as np
 from agents.arrays import Array, State, grown
 from agents.randomness import draw_seeds, first_counters
 from robot_nav.jit import in_place_kernel
-from train.tasks.base import Task
+from train.tasks.base import ANY_GAMMA, Task
 
 _SPARE_STEPS = 256
 
@@ -20,7 +20,7 @@ class Episodes:
     """A journal goes back to the start of the episode, or of the run if the env `may_remember` earlier episodes."""
 
     def __init__(self, task: Task, seeds: Sequence[int], stops_midway: bool) -> None:
-        runs, problem = len(seeds), task.problem([0.5])
+        runs, problem = len(seeds), task.problem(ANY_GAMMA)
         self.copies, self.ended = task.copies(runs), np.ones(runs, np.bool_)
         self._keeps_all, self._keeps_any = task.may_remember, task.may_remember or stops_midway
         self._stream, self._seeds = first_counters(seeds)[0].copy(), np.zeros(runs, np.uint64)

@@ -8,6 +8,7 @@ from train.config.plan import Arm, Population
 from train.config.request import Config
 from train.errors import UserError
 from train.running.training import Job
+from train.tasks.base import ANY_GAMMA
 
 GIGABYTE = 2**30
 POPULATION_BYTES = 1.5 * GIGABYTE
@@ -20,7 +21,7 @@ def run_bytes(arm: Arm, config: Config) -> float:
     """The most that one run can need, if every episode lasts to the time limit."""
     steps = config.budget * (arm.task.time_limit if arm.clock == "episode" else 1)
     try:
-        learning = config.code.recipe_of(arm).run_bytes(arm.problem([0.5]), steps, 30 * arm.starts)
+        learning = config.code.recipe_of(arm).run_bytes(arm.problem(ANY_GAMMA), steps, 30 * arm.starts)
     except ValueError as error:
         raise UserError(f"{arm.name} on {arm.task.env}: {error}") from error
     return learning + EVALUATION_BYTES * (config.budget / arm.eval_every if arm.eval_every else 0)

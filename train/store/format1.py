@@ -20,6 +20,7 @@ from train.config.plugins import ENV
 from train.formatting import show
 from train.store import format2
 from train.store.manifest import Manifest, StoredArm, StoredPopulation
+from train.tasks.base import ANY_GAMMA
 from train.tasks.catalogue import DEFAULT_ENV, read_task
 
 _REVISION = -1  # Its random streams were of another kind.
@@ -94,7 +95,7 @@ def _settings(stored: dict[str, Any], actions: int) -> Settings:
 
 def _arm(old: Mapping[str, Any], title: str, stored: Mapping[str, Any]) -> Arm:
     task = read_task(old["task"])
-    settings = _settings(old["settings"], task.problem([0.5]).actions)
+    settings = _settings(old["settings"], task.problem(ANY_GAMMA).actions)
     # The folder does not say whether the plug-in registered the env, so it may have.
     own = [*_own_parts(old["settings"]), *[ENV] * bool(stored["plugin"] and task.env != DEFAULT_ENV)]
     code = tuple((name, stored["plugin"]) for name in own)
@@ -120,6 +121,8 @@ def evaluations(archive: Mapping[str, Array]) -> State:
     """The part of an archive that `Progress` reads."""
     history = archive["history"]
     columns = {f"history/{name}": history[..., place] for place, name in enumerate(_COLUMNS)}
+    if np.isnan(columns["history/return"]).all():  # It had a column on tasks that cannot know it too.
+        del columns["history/return"]
     return columns | {name: archive[name] for name in archive if name.startswith(("episode", "maps/"))}
 
 
@@ -138,7 +141,7 @@ def state(archive: Mapping[str, Array], population: Population) -> State:
     else:
         learned = section("approximator", old)
         if settings.approximator == "network":
-            learned = _networks(learned, parts, runs, arm.task.problem([0.5]).actions)
+            learned = _networks(learned, parts, runs, arm.task.problem(ANY_GAMMA).actions)
         memory = _memory(section("memory", old), parts)
         learner = prefixed("memory", memory) | prefixed("approximator", learned)
     learner |= {"passes": np.zeros(runs, np.int64), "noise": np.zeros(runs)}

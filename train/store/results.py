@@ -66,14 +66,9 @@ class Results:
         return self.paths[0]
 
     def _measures(self) -> tuple[str, ...]:
-        """The first ten are always there. The others are if some run can know them, or has logged them."""
-        tasks = dict.fromkeys(arm.task for arm in self.plan.arms)
-        names = [name for name in declared.RELEASED if name != "return"]
-        names += ["return"] * any("return" in task.measures for task in tasks)
-        known = {name for task in tasks for name in task.measures}
+        known = {name for arm in self.plan.arms for name in arm.task.measures}
         logged = {name for each in self.progress for name in each.history if name not in (*COUNTS, *TRAINING)}
-        later = [name for name in declared.MEASURES if name not in declared.RELEASED]
-        names += [name for name in later if name in known | logged]
+        names = [name for name in declared.MEASURES if name in {*declared.FIXED_COLUMNS, *known, *logged}]
         return *names, *sorted(logged - declared.MEASURES.keys())
 
     @property

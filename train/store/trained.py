@@ -77,7 +77,7 @@ class TrainedAgent:
         q = self.q_values(observation, action_masks)
         if action_masks is not None:
             q = np.where(np.asarray(action_masks, bool), q, -np.inf)
-        return np.asarray(q.argmax(-1) + getattr(self.task, "first_action", 0)), None
+        return np.asarray(q.argmax(-1) + self.task.first_action), None
 
     def _values_of(self, obs: Any, actions: ArrayLike | None) -> Array:
         leading, batch = self._rows(obs)

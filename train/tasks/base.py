@@ -25,6 +25,8 @@ QFunction = Callable[[Array, Array], Array]
 """(runs, B, D) observations, and (runs, B) which of them matter, to (runs, B, actions) values."""
 Scorer = Callable[[QFunction | Critic], State]
 """Gives the task's measures of the greedy policy, (runs, starts), and `diverged`, (runs, 1)."""
+ANY_GAMMA = (0.5,)
+"""For asking a task what does not depend on γ, such as how many actions it has."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Task(ABC):
     time_limit: int
     value_range: tuple[float, float] | None
     """The user's choice, if any."""
+    first_action = 0
+    """The env's own number for what learners call action 0."""
 
     @property
     def may_remember(self) -> bool:
@@ -65,6 +69,12 @@ class Task(ABC):
     @abstractmethod
     def make_env(self) -> gym.Env[Any, Any]:
         """The task as a Gymnasium env with its time limit, whose actions count from 0."""
+
+    def own_action_space(self, made: gym.Env[Any, Any]) -> gym.Space[Any]:
+        """Of an env from `make_env`, with the actions numbered as the user's env numbers them."""
+        if isinstance(made.action_space, gym.spaces.Discrete):
+            return gym.spaces.Discrete(made.action_space.n, start=self.first_action)
+        return made.action_space
 
     @abstractmethod
     def copies(self, count: int) -> Copies:

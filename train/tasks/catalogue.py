@@ -79,7 +79,7 @@ def store_task(task: Task) -> dict[str, Any]:
 def read_task(stored: Mapping[str, Any]) -> Task:
     """The inverse of `store_task`, for every format of run folder. It makes no env."""
     values = {name: _with_tuples(value) for name, value in stored.items()}
-    if ":" in values["env"] or "spec" in values:
+    if ":" in values["env"] or "pickled_maker" in values:
         raise ValueError("its env names code to run")
     if "world" in values:
         return _robot_task(

@@ -17,7 +17,7 @@ from agents.arrays import Array
 from agents.learner import Dataset
 from robot_nav.observation_rows import row_bounds
 from train.errors import UserError, missing_extra
-from train.tasks.base import Task
+from train.tasks.base import ANY_GAMMA, Task
 from train.tasks.env_source import find_spec, read_keywords
 
 OF_SCORING = ("time_limit", "value_range")
@@ -140,13 +140,9 @@ def steps_of(wanted: DatasetId, task: Task) -> Dataset:
 
 @functools.lru_cache(maxsize=16)
 def _read(name: str, task: Task, *_stamps: object) -> tuple[DatasetId, Dataset]:
-    source, problem = minari_module().load_dataset(name, download=False), task.problem([0.5])
-    first_action = getattr(task, "first_action", 0)
+    source, problem = minari_module().load_dataset(name, download=False), task.problem(ANY_GAMMA)
     with task.make_env() as env:
-        actions = (
-            gym.spaces.Discrete(problem.actions, start=first_action) if first_action else env.action_space
-        )
-        spaces = {"observation": env.observation_space, "action": actions}
+        spaces = {"observation": env.observation_space, "action": task.own_action_space(env)}
     for kind, space in spaces.items():
         if (own := getattr(source, f"{kind}_space")) != space:
             both = " ".join(f"{own}, and that of {task.env} is {space}".split())
@@ -173,8 +169,8 @@ def _read(name: str, task: Task, *_stamps: object) -> tuple[DatasetId, Dataset]:
         if (is_category & ((rows.min(0) < low) | (rows.max(0) > high))).any():
             raise UserError(f"the dataset {name} has observations outside {spaces['observation']}")
     if not problem.continuous:
-        if not np.isin(counted := dataset.actions[:, 0] - first_action, range(problem.actions)).all():
-            raise UserError(f"the dataset {name} has actions outside {actions}")
+        if not np.isin(counted := dataset.actions[:, 0] - task.first_action, range(problem.actions)).all():
+            raise UserError(f"the dataset {name} has actions outside {spaces['action']}")
         dataset = dataset._replace(actions=counted.astype(np.int64))
     digest = hashlib.sha256()
     for column in columns:

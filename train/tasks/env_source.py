@@ -83,6 +83,12 @@ def find_spec(env_id: str) -> EnvSpec:
     return spec
 
 
+def is_stock(env: Any) -> bool:
+    """Whether this is the id of one of our envs or Gymnasium's."""
+    spec = gym.registry.get(env) if isinstance(env, str) else None
+    return spec is not None and str(spec.entry_point).startswith(("gymnasium.", "robot_nav."))
+
+
 def registered_arguments(spec: EnvSpec) -> str:
     return json.dumps(spec.kwargs, default=lambda value: type(value).__name__, skipkeys=True)
 
@@ -142,11 +148,10 @@ def make_first(maker: EnvMaker, spec: EnvSpec | None) -> gym.Env[Any, Any]:
     try:
         return maker()
     except Exception as error:
-        is_stock = spec is not None and str(spec.entry_point).startswith(("gymnasium.", "robot_nav."))
         is_call = isinstance(error, TypeError) and re.search(
             "unexpected keyword|missing .* required", str(error)
         )
-        if not (is_stock or is_call or isinstance(error, gym.error.Error | ImportError)):
+        if not ((spec and is_stock(spec.id)) or is_call or isinstance(error, gym.error.Error | ImportError)):
             raise
         cause = f"no such choice as {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
         raise UserError(

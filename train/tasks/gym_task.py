@@ -59,8 +59,8 @@ class GymTask(Task):
     """The user's `env_kwargs`, as NAME=VALUE."""
     registered: bool = True
     """Whether `env` is an id. If not, it is only the name of an object that the user passed."""
-    spec: bytes = field(default=b"", compare=False, repr=False)
-    """The pickled `EnvMaker`, for workers, which may lack the user's code. It is never stored."""
+    pickled_maker: bytes = field(default=b"", compare=False, repr=False)
+    """Its `EnvMaker`, for workers, which may lack the user's code. It is never stored."""
 
     @property
     def may_remember(self) -> bool:
@@ -69,7 +69,7 @@ class GymTask(Task):
         return not (self.plays_table or str(entry_point).startswith("gymnasium."))
 
     def with_code_of(self, fresh: Self) -> Self:
-        return replace(self, spec=fresh.spec)
+        return replace(self, pickled_maker=fresh.pickled_maker)
 
     def options(self) -> dict[str, Any]:
         keywords = {"env_kwargs": self.keywords} if self.keywords else {}
@@ -142,7 +142,7 @@ class GymTask(Task):
         return GymCopies(self._maker(), count, self.time_limit, self.masked)
 
     def testbed(self) -> Testbed:
-        return _testbed(self, self.spec, self.has_table, self.masked, self.reports_success)
+        return _testbed(self, self.pickled_maker, self.has_table, self.masked, self.reports_success)
 
     def check(self, gammas: Sequence[float], seeds: Sequence[int], starts: int) -> None:
         super().check(gammas, seeds, starts)
@@ -154,7 +154,7 @@ class GymTask(Task):
             )
 
     def _maker(self) -> env_source.EnvMaker:
-        if code := self.spec or _OBJECTS.get(self):
+        if code := self.pickled_maker or _OBJECTS.get(self):
             maker: env_source.EnvMaker = cloudpickle.loads(code)
             return maker
         if not self.registered:
@@ -194,10 +194,10 @@ def make_gym_task(
         **found,
         keywords=env_source.keyword_words(keywords),
         registered=spec is not None,
-        spec=env_source.pickled(maker),
+        pickled_maker=env_source.pickled(maker),
     )
     if spec is None:
-        _OBJECTS[task] = task.spec
+        _OBJECTS[task] = task.pickled_maker
     return task
 
 

@@ -9,7 +9,7 @@ import torch
 
 import robot_nav
 import train
-from robot_nav.measures.declared import RELEASED
+from robot_nav.measures.declared import FIXED_COLUMNS
 from train.store.curve import mean
 from train.store.trained import load_runs
 
@@ -220,7 +220,7 @@ def test_a_loaded_agent_measures_as_its_last_row(tmp_path, agent):
     trained = train.load(results.path, agent=agent, gamma=0.9, seed=6)
     measures = robot_nav.measure(trained, 0.9, trained.task.world, seed=6)
     last = rows(results)[-1]
-    for name in RELEASED[:10]:
+    for name in FIXED_COLUMNS:
         assert float(last[name]) == pytest.approx(getattr(measures, name), abs=1e-5)
 
     observation, _ = gym.make("RobotNav-v0").reset(seed=0)
