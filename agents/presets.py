@@ -46,7 +46,7 @@ _FIXED: dict[str, dict[str, Any]] = {
         **{"learning_rate": 0.001, "anneal_episodes": 120, "target_every": 100},
         **{"epsilon": 0.3, "explore_episodes": 150},
     },
-    **{name: {"algorithm": name} for name in (*ACTOR_CRITICS, *FOR_DATASETS)},
+    **{name: {"algorithm": name} for name in ("qr-dqn", *ACTOR_CRITICS, *FOR_DATASETS)},
 }
 _TUNED = tomllib.loads(resources.files("agents").joinpath("tuned.toml").read_text("utf-8"))["agents"]
 _TUNED["sb3-dqn"] = _TUNED["double-dqn"] = _TUNED["dqn"]  # so that they can be compared at equal settings

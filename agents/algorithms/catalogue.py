@@ -12,6 +12,7 @@ ALGORITHMS = {
     "td3": "agents.algorithms.td3:TD3",
     "sac": "agents.algorithms.sac:SAC",
     "redq": "agents.algorithms.redq:REDQ",
+    "qr-dqn": "agents.algorithms.qr_dqn:QRDQN",
     "cql": "agents.algorithms.cql:CQL",
     "iql": "agents.algorithms.iql:IQL",
     "td3-bc": "agents.algorithms.td3_bc:TD3BC",
@@ -44,6 +45,7 @@ OF_ALGORITHMS = {
     ),
     "learn_entropy_weight": Option(True, "let α adapt, so that the policy's entropy meets its target"),
     "target_entropy": Option(-1.0, "that target, for each number of an action", low=-20, high=math.log(2)),
+    "quantiles": Option(16, "quantiles of the return that qr-dqn learns for each action", low=1, high=1000),
     "conservatism": Option(
         1.0, "α, how hard cql lowers the actions that the data lack", cure=True, search=Search(0.01, 10)
     ),
