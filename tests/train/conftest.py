@@ -53,13 +53,13 @@ def curve():
 
     def make(name="a", gamma=0.9, bounds=(-1.0, 1.0), env="RobotNav-v0", oracle="none", **columns):
         seeds, evaluations = shape = np.broadcast_shapes((1, 1), *map(np.shape, columns.values()))
-        columns = dict.fromkeys(MEASURES, np.nan) | {"diverged": 0} | columns
+        episodes = 10 * np.arange(1, evaluations + 1)
+        columns = dict.fromkeys(MEASURES, np.nan) | {"diverged": 0, "env_steps": 10 * episodes} | columns
         values = np.stack(
             [np.broadcast_to(np.array(each, float), shape) for each in columns.values()], axis=-1
         )
         task = BoundedTask(env, 60, None, World(), bounds)
         arm = Arm(name, "", Settings({"oracle": oracle}), task, eval_every=10, starts=20, device="cpu")
-        episodes = 10 * np.arange(1, evaluations + 1)
         return Curve(arm, gamma, tuple(range(seeds)), episodes, values, tuple(columns), episodes[-1])
 
     return make

@@ -1,22 +1,25 @@
-"""Rank like with like: runs on the same task, at the same γ, for as many episodes or steps, on the same seeds."""
+"""Rank like with like: runs on the same task, at the same γ, on the same seeds, and after about as many steps."""
 
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from agents.arrays import Array
 from train.analysis import summary
 from train.analysis.intervals import SeedEstimate, estimate, possible_range
 from train.analysis.rows import Row, identity
 from train.formatting import counted, show
-from train.store.curve import Curve
+from train.store.curve import FINAL_SHARE_OF_STEPS, Curve, mean
 
 HIGHER_IS_BETTER = {"success_rate": True, "return": True, "policy_loss": False, "q_error": False}
 """The measures that are ranked where they are known. The first of them orders the table."""
+UNLIKE = 2
+"""Episodes differ in length. An agent that has had over this many times another's steps is not like it."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,18 @@ class Field:
 
     curves: list[Curve]
     seeds: list[int]
+    cut_at: int | None = None
+    """The step at which the curves are compared, if their equal episodes came to unlike numbers of steps."""
+
+    @property
+    def length(self) -> str:
+        return f"the first {self.cut_at:,} steps" if self.cut_at else _length(self.curves[0])
 
     @property
     def facts(self) -> list[str]:
         """What the curves have in common."""
         first = self.curves[0]
-        return [f"γ = {show(first.gamma)}", counted(len(self.seeds), "seed"), _length(first)]
+        return [f"γ = {show(first.gamma)}", counted(len(self.seeds), "seed"), self.length]
 
     @cached_property
     def measures(self) -> list[str]:
@@ -92,12 +101,15 @@ def comparable(curves: Iterable[Curve]) -> tuple[list[Field], list[LeftOut]]:
         alone = f"no rival has the same {'dataset' if dataset else 'task'}, γ and {length}"
         reason = alone if len(rest) == 1 else "its rivals were run on other seeds, or on more"
         while field := _largest_field(rest):
-            fields.append(field)
-            left_out += [
-                LeftOut(curve, f"only the {counted(extra, 'seed')} that its rivals lack")
-                for curve in field.curves
-                if (extra := len(curve.seeds) - len(field.seeds))
-            ]
+            if fair := _by_steps(field):
+                fields.append(fair)
+                left_out += [
+                    LeftOut(curve, f"only the {counted(extra, 'seed')} that its rivals lack")
+                    for curve in field.curves
+                    if (extra := len(curve.seeds) - len(field.seeds))
+                ]
+            else:
+                left_out += [LeftOut(curve, _unlike_steps(field)) for curve in field.curves]
             rest = [curve for curve in rest if not set(field.seeds) <= set(curve.seeds)]
         left_out += [LeftOut(curve, reason) for curve in rest]
     return sorted(fields, key=lambda field: field.curves[0].gamma), left_out
@@ -105,6 +117,55 @@ def comparable(curves: Iterable[Curve]) -> tuple[list[Field], list[LeftOut]]:
 
 def _length(curve: Curve) -> str:
     return counted(int(curve.times[-1]), curve.arm.clock)
+
+
+def _steps_taken(curve: Curve) -> Array:
+    """(seeds,) NaN for a run that diverged, and so stopped early."""
+    return np.where(curve.diverged_runs, np.nan, curve["env_steps"][:, -1])
+
+
+def _mean_steps(field: Field) -> list[float]:
+    """Of each curve that has a sound run, in rising order."""
+    means = (float(mean(_steps_taken(summary.on_seeds(curve, field.seeds)))) for curve in field.curves)
+    return sorted(filter(math.isfinite, means))
+
+
+def _by_steps(field: Field) -> Field | None:
+    """The field itself if its agents have had like numbers of steps, and else at the last step that all reached.
+
+    There is none if some run was not evaluated near enough to that step.
+    """
+    steps = _mean_steps(field) if field.curves[0].arm.clock == "episode" else []
+    if not steps or steps[-1] <= UNLIKE * steps[0]:
+        return field
+    curves = [summary.on_seeds(curve, field.seeds) for curve in field.curves]
+    common = int(np.nanmin([_steps_taken(curve) for curve in curves]))
+    for curve in curves:
+        near = (curve["env_steps"] <= common) & (UNLIKE * curve["env_steps"] >= common)
+        stopped = (curve["env_steps"] <= common) & (curve["diverged"] > 0)
+        if not (near | stopped).any(axis=1).all():
+            return None
+    return replace(field, cut_at=common)
+
+
+def _unlike_steps(field: Field) -> str:
+    fewest, *_, most = map(round, _mean_steps(field))
+    return (
+        f"{field.length} came to {fewest:,} steps for one agent and {most:,} for another, and they were not all "
+        f"evaluated near one step. Train them in a new folder with --steps {most} in place of --episodes"
+    )
+
+
+def _at_step(curve: Curve, step: int) -> Curve:
+    """With one evaluation: the mean of each run's latest up to `step`, and of any others in the last fifth of them."""
+    steps, overflowed = curve["env_steps"], curve.history("diverged") > 0
+    latest = np.where(steps <= step, steps, 0).max(axis=1, keepdims=True)
+    recent = (steps <= step) & (steps >= np.minimum(latest, (1 - FINAL_SHARE_OF_STEPS) * step))
+    recent &= overflowed == (recent & overflowed).any(axis=1, keepdims=True)  # as in `Curve.final`
+    values = np.stack(
+        [mean(np.where(recent, curve.history(column), np.nan), 1) for column in curve.columns], -1
+    )
+    return replace(curve, times=curve.times[-1:], values=values[:, None])
 
 
 def _largest_field(curves: Sequence[Curve]) -> Field | None:
@@ -124,6 +185,12 @@ def ranked_rows(field: Field) -> list[Row]:
         identity(curve) | {f"{curve.arm.clock}s": int(curve.times[-1]), "cost": 1e6 * curve.cost}
         for curve in curves
     ]
+    if curves[0].arm.clock == "episode":
+        for row, curve in zip(rows, curves, strict=True):
+            row["steps"] = field.cut_at or round(float(curve["env_steps"][:, -1].mean()))
+    if field.cut_at:
+        curves = [_at_step(curve, field.cut_at) for curve in curves]
+        rows = [row | identity(curve) | {"episodes": None} for row, curve in zip(rows, curves, strict=True)]
     for measure in measures:
         values = [curve.final(measure) for curve in curves]
         estimates = [estimate(each, possible_range(measure)) for each in values]

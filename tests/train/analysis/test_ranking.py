@@ -96,3 +96,33 @@ def test_means_are_over_the_shared_seeds_and_lost_runs_do_not_flatter(curve):
         ("blows up", 2),
     ]
     assert [row["success_rate_mean"] for row in rows] == pytest.approx([1, 2 / 3, 0])
+
+
+def test_equal_episodes_of_unlike_lengths_are_ranked_at_a_common_step(curve):
+    """Both have learned as much from each step, but the second one's episodes are ten times as long."""
+    steps, noise = 100 * np.arange(1, 41), np.linspace(0, 1, 4)[:, None]
+    short, long = (curve(str(k), env_steps=k * steps, q_error=1e5 / (k * steps) + noise) for k in (1, 10))
+    (field,), left_out = comparable([short, long])
+    assert field.facts[-1] == "the first 4,000 steps" and not left_out
+    means = {row["name"]: row["q_error_mean"] for row in field.rows}
+    assert means == pytest.approx({"1": np.mean(1e5 / steps[31:]) + 0.5, "10": 1e5 / 4000 + 0.5})
+    assert [row["steps"] for row in field.rows] == [4000, 4000]
+
+
+def test_a_rank_is_withheld_if_no_evaluation_lies_near_a_common_step(curve):
+    steps = np.tile([1100, 2200, 3300], (3, 1))
+    fields, left_out = comparable([curve("a", env_steps=steps), curve("b", env_steps=steps / 3300 * 73_000)])
+    assert not fields and len(left_out) == 2
+    assert (
+        "3,300 steps for one agent and 73,000" in left_out[0].reason and "--steps 73000" in left_out[0].reason
+    )
+
+
+def test_like_steps_are_ranked_at_the_end_and_a_run_that_diverged_cuts_no_one_short(curve):
+    steps = np.tile([100, 200, 300, 400], (2, 1))
+    lost = {"diverged": [[0] * 4, [1] * 4], "success_rate": [[1] * 4, [0] * 4]}
+    stopped = curve("a", env_steps=[steps[0], [5] * 4], **lost)
+    for longer, length in ((1.5, "40 episodes"), (3, "the first 400 steps")):
+        (field,), _ = comparable([stopped, curve("b", env_steps=longer * steps, success_rate=1)])
+        assert field.length == length
+        assert [(row["success_rate_mean"], row["diverged"]) for row in field.rows] == [(1, 0), (0.5, 1)]

@@ -47,6 +47,44 @@ def test_the_textbooks_command_gives_its_two_curves(tmp_path):
         assert np.abs((ours.mean(0) - theirs.mean(0)) / standard_error).max() < 4
 
 
+def separate_simulation_of_the_grid(tables, power, runs, rng):
+    """Each run's max Q at the start after 10,000 steps, and its reward per step in the last 200.
+
+    It shares no code with the env or the learners.
+    """
+    every, state, reward_sum = np.arange(runs), np.zeros(runs, int), np.zeros(runs)
+    q, updates, visits = np.zeros((tables, runs, 9, 4)), np.zeros((tables, runs, 9, 4)), np.zeros((runs, 9))
+    up, right = np.array([1, 0, -1, 0]), np.array([0, 1, 0, -1])
+    rows, columns = np.divmod(np.arange(9)[:, None], 3)
+    leads_to = 3 * np.clip(rows + up, 0, 2) + np.clip(columns + right, 0, 2)
+    leads_to[8] = 0
+
+    def best(values):
+        return (values + 1e-9 * rng.random(values.shape)).argmax(1)
+
+    for step in range(10_000):
+        visits[every, state] += 1
+        explores = rng.random(runs) < visits[every, state] ** -0.5
+        action = np.where(explores, rng.integers(4, size=runs), best(q[:, every, state].sum(0)))
+        in_goal, reached = state == 8, leads_to[state, action]
+        reward = np.where(in_goal, 5, np.where(rng.random(runs) < 0.5, -12, 10))
+        learner = rng.integers(tables, size=runs)
+        next_value = q[tables - 1 - learner, every, reached, best(q[learner, every, reached])]
+        entry = learner, every, state, action
+        updates[entry] += 1
+        q[entry] += (reward + 0.95 * ~in_goal * next_value - q[entry]) / updates[entry] ** power
+        reward_sum += reward * (step >= 9800)
+        state = reached
+    return {grid.VALUE: q[:, :, 0].mean(0).max(1), grid.REWARD: reward_sum / 200}
+
+
+@pytest.mark.parametrize(("power", "learner"), grid.KNOWN)
+def test_a_separate_simulation_gives_the_grids_known_values(power, learner):
+    found = separate_simulation_of_the_grid(1 + ("Double" in learner), power, 300, np.random.default_rng(0))
+    played = {measure: values[:, None] for measure, values in found.items()}
+    assert [each.verdict for each in grid.comparisons(power, learner, played)] == ["agrees"] * 2
+
+
 @pytest.mark.parametrize(("power", "learner"), grid.KNOWN)
 def test_the_grid_gives_its_known_values(power, learner):
     played = grid.play(power, learner, seeds=200)

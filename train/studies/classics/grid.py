@@ -36,7 +36,7 @@ KNOWN = {
     (0.8, "Q-learning"): {VALUE: "6.8", REWARD: "-0.95"},
     (0.8, "Double Q-learning"): {VALUE: "-3.3", REWARD: "0.19"},
 }
-"""At the last step, by the power in the step size and the learner."""
+"""At the last step, by the power in the step size and the learner. A plain simulation in the tests gives them too."""
 KNOWN_RUNS = 1000  # assumed
 
 

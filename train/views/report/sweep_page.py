@@ -46,6 +46,7 @@ def build(
         exact=exact,
         unfinished_study=unfinished_study,
         label=label,
+        ranking=ranking,
     )
 
 

@@ -58,6 +58,8 @@ def ranking_lines(fields: Sequence[ranking.Field]) -> tuple[list[Row], list[Row]
         places = {measure: rank_cells([row.get(f"{measure}_rank") for row in rows]) for measure in measures}
         for index, row in enumerate(rows):
             line = {"among": "" if index else ", ".join(map(unbroken, field.facts)), "agent": row["name"]}
+            if any(each.curves[0].arm.clock == "episode" for each in fields):
+                line["steps"] = f"{row['steps']:,}" if "steps" in row else ""
             for measure in measures:
                 ranked = f"{cell(row, measure)} ({places[measure][index]})"
                 line[label(measure)] = ranked if measure in field.measures else ""

@@ -259,7 +259,9 @@ def test_runs_by_steps_and_runs_by_episodes_are_reported_apart(tmp_path):
     page = report(tmp_path)
     assert "after 4 episodes or 100 steps of training" in page and "over the last 20 of 100 steps" in page
     ranking = pd.read_csv(tmp_path / "report/ranking.csv").fillna(0)
-    assert ranking[["group", "episodes", "steps"]].values.tolist() == [[1, 4, 0]] * 2 + [[2, 0, 100]] * 2
+    assert ranking[["group", "episodes"]].values.tolist() == [[1, 4]] * 2 + [[2, 0]] * 2
+    ends = pd.read_csv(tmp_path / "metrics.csv").groupby(["variant", "seed"]).env_steps.max()
+    assert list(ranking.steps) == list(ends.groupby("variant").mean().round()[ranking.variant])
     last = pd.read_csv(tmp_path / "metrics.csv").query(
         "variant.str.contains('clock=step') and env_steps > 80"
     )
