@@ -33,7 +33,9 @@ class GlobalRandomness:
 
     def _exchange(self) -> None:
         pairs: list[tuple[Any, Any]] = [(self.numpy, np.random)]
-        pairs += [(own, _default_generator(own.device)) for own in self.torch]
+        # A run that learned on a GPU and was loaded on the CPU has two generators there. The first is the CPU's.
+        by_device = {own.device: own for own in reversed(self.torch)}
+        pairs += [(own, default_generator(device)) for device, own in by_device.items()]
         for own, shared in pairs:
             held = own.get_state()
             own.set_state(shared.get_state())
@@ -46,7 +48,7 @@ class GlobalRandomness:
 _SEEDING: Any = np.random.bit_generator
 
 
-def _default_generator(device: torch.device) -> torch.Generator:
+def default_generator(device: torch.device) -> torch.Generator:
     if device.type == "cpu":
         return torch.default_generator
     torch.cuda.init()

@@ -14,7 +14,7 @@ from agents import exploration
 from agents.agent import Agent, is_soft
 from agents.arrays import Array, State, prefixed, section
 from agents.batches import Batch, never_empty, record_type, records_of
-from agents.global_randomness import GlobalRandomness
+from agents.global_randomness import GlobalRandomness, default_generator
 from agents.learner import Critic, Learner, NoOracle, NotAsWritten, Setup, Step
 from agents.options import Settings
 from agents.randomness import Streams, fill_uniform
@@ -245,7 +245,8 @@ class AgentLearner(Learner):
 
         def sample(observations: Array, generators: Sequence[np.random.Generator]) -> tuple[Array, Array]:
             self.streams.replay[:] = seeds = [generator.integers(2**63) for generator in generators]
-            torch.default_generator.manual_seed(int(seeds[0]))
+            for device in ("cpu", self.device):
+                default_generator(torch.device(device)).manual_seed(int(seeds[0]))
             both = self.ask("sample", (size + 1,), self.encode(observations))
             return self.in_envs_units(both[..., :-1]), both[..., -1]
 

@@ -34,9 +34,15 @@ class Reader:
         self.left = {False: state["shared"][None], True: state["by_run"]}
 
     def value(self, node: Node, present: Any = None) -> Any:
-        if not isinstance(node, list):
-            return node
-        return getattr(self, f"_read_{node[0]}")(present, *node[1:])
+        if isinstance(node, list):
+            return getattr(self, f"_read_{node[0]}")(present, *node[1:])
+        # As after `self.device = task.device`.
+        names_device = isinstance(node, str) and isinstance(present, str) and present == self.blueprint.device
+        return self._device(node) if names_device else node
+
+    def _device(self, saved: str) -> str:
+        """What was on a GPU goes to the device that is in use now."""
+        return self.blueprint.device if saved.startswith("cuda") else saved
 
     def _values(self, nodes: list[Node], present: Any) -> list[Any]:
         now = iter(present if isinstance(present, list | tuple | deque) else ())
@@ -77,7 +83,7 @@ class Reader:
         kind = self._read_named(None, name)
         if not (kind in FROM_NUMBERS or issubclass(kind, enum.Enum)):
             raise ValueError(f"it asks to call {name}")
-        return kind(*map(self.value, arguments))
+        return kind(*map(self._device if kind is torch.device else self.value, arguments))
 
     def _read_bytes(self, present: Any, digits: str) -> bytes:
         return bytes.fromhex(digits)
@@ -139,7 +145,7 @@ class Reader:
                 present.detach().copy_(tensor)
             tensor = present
         else:
-            tensor = tensor.to("cpu" if device == "cpu" else self.blueprint.device)
+            tensor = tensor.to(self._device(device))
             tensor = nn.Parameter(tensor, is_trained) if is_parameter else tensor
         if shares_with is not None:
             tensor.data = self.seen[shares_with].data
@@ -157,9 +163,7 @@ class Reader:
             generator = present if fits else np.random.Generator(bits())
             generator.bit_generator.state = state
         elif kind is torch.Generator:
-            generator = (
-                present if fits else torch.Generator("cpu" if state[0] == "cpu" else self.blueprint.device)
-            )
+            generator = present if fits else torch.Generator(self._device(state[0]))
             if state[0].startswith(generator.device.type):  # A GPU's state means nothing to the CPU.
                 generator.set_state(state[1])
         elif kind is random.Random:

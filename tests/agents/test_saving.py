@@ -194,3 +194,24 @@ def test_some_runs_of_a_population_restore_a_smaller_one():
     part.restore(state | {"by_run": state["by_run"][[2, 0]]})
     assert part.subject.weights.tolist() == [[2, 2], [0, 0]] and part.subject.later.tolist() == [20, 0]
     assert part.subject.quantiles.tolist() == [0, 1, 2] and part.subject.runs == 2
+
+
+def test_what_was_on_a_gpu_is_restored_on_the_cpu_and_leaves_the_callers_random_state_alone():
+    def saver():
+        subject = types.SimpleNamespace(name="cpu", device=torch.device("cpu"), label="")
+        subject.randomness = GlobalRandomness(1)
+        return Saver(subject, "Mine")
+
+    saved, loaded = saver(), saver()
+    vars(saved.subject).update(name="cuda:1", device=torch.device("cuda:1"), label="cuda")
+    expected = torch.rand(3, generator=copy.deepcopy(saved.subject.randomness.torch[0]))
+    saved.subject.randomness.torch.append(torch.Generator())
+    state = saved.state()
+    second_on_gpu = b'["cuda",'.join(state["tree"].tobytes().rsplit(b'["cpu",', 1))
+    loaded.restore(state | {"tree": np.frombuffer(second_on_gpu, np.uint8)})
+
+    before = torch.get_rng_state()
+    with loaded.subject.randomness:
+        assert torch.equal(torch.rand(3), expected)
+    assert torch.equal(torch.get_rng_state(), before)
+    assert (loaded.subject.name, loaded.subject.device.type, loaded.subject.label) == ("cpu", "cpu", "cuda")
