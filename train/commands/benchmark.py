@@ -72,7 +72,8 @@ def _retune(path: Path, workers: int) -> None:
     from train.studies.cures.entries import ENTRIES
     from train.studies.cures.tuning import Tuner
 
-    tuner = Tuner(path, _say)
+    tuner, names = Tuner(path, _say), {entry.name for entry in ENTRIES}
+    tuner.tuned = {name: tuned for name, tuned in tuner.tuned.items() if name in names}
     with pools.local(workers or pools.cores()) as lanes:
         tuner.tune(ENTRIES, lanes)
     for entry in ENTRIES:

@@ -14,7 +14,7 @@ from train.running import pools
 from train.store.results import Results
 from train.studies import diagnosis
 from train.studies.catalogue import study_named
-from train.studies.running import SizedStudy
+from train.studies.running import SizedStudy, run_folders_in
 from train.studies.study import MAIN, Trained
 from train.views.progress import waiting
 from train.views.report import sweep_page
@@ -37,6 +37,13 @@ def write_report(
     first = Path(folders[0]).expanduser()
     target = _target(first, out)
     study = SizedStudy.marked_in(first) if len(folders) == 1 else None
+    notice = ""
+    if study and study.is_outdated:
+        notice = (
+            f"These runs were trained for the {study.name} study when it had other tasks and terms, so they are "
+            f"shown as ordinary sweeps, and the study does not rank them. For today's: {study.command}"
+        )
+        study, folders = None, run_folders_in(first) or folders
     if plugin and not with_errors:
         raise UserError("plugin has no effect without --errors, since only that loads the agents")
     if study and with_errors:
@@ -51,7 +58,7 @@ def write_report(
         elif with_errors:
             page = _page_with_errors(parts[MAIN], lanes, plugin)
         else:
-            page = sweep_page.build(parts[MAIN])
+            page = sweep_page.build(parts[MAIN], notice=notice)
         return page, publish(page, target, lanes)
 
 
@@ -70,10 +77,10 @@ def _target(folder: Path, out: str | Path | None) -> Path:
 def _read_as_one(folders: Sequence[str | Path]) -> Results:
     for folder in (Path(each).expanduser() for each in folders):
         study = SizedStudy.marked_in(folder)
-        if study and MAIN not in study.sweeps and (parts := study.started_parts(folder)):
+        if study and MAIN not in study.sweeps and (parts := run_folders_in(folder)):
             raise UserError(
                 f"{folder} holds the {study.name} study, which keeps its runs in subfolders. Report it alone, "
-                f"or name in its place those that you want: {', '.join(str(folder / part) for part in parts)}"
+                f"or name in its place those that you want: {', '.join(map(str, parts))}"
             )
     return _each_run_once(Results.read(*folders))
 
@@ -99,7 +106,8 @@ def _study_page(sized: SizedStudy, parts: dict[str, Results], lanes: pools.Lanes
     finished = {part: results for part, results in parts.items() if sized.is_done(part, results)}
     missing = [part for part in sized.sweeps if part not in finished]
     if not set(missing) <= set(study.optional):
-        return sweep_page.build(next(iter(parts.values())), unfinished_study=sized.command)
+        notice = f"The study is unfinished. To go on: {sized.command}"
+        return sweep_page.build(next(iter(parts.values())), notice=notice)
     return study.page(Trained(finished, sized.size, sized.command, lanes, missing))
 
 

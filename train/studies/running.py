@@ -1,7 +1,7 @@
 """Train a study, and mark its folder so that `robot-nav report` knows which study it holds."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,10 +23,11 @@ class SizedStudy:
 
     name: str
     size: Size
+    edition: str = ""
 
     @classmethod
     def of(cls, name: str, quick: bool, seeds: int | None) -> Self:
-        return cls(name, Size(quick, seeds or _usual_seeds(name, quick)))
+        return cls(name, Size(quick, seeds or _usual_seeds(name, quick)), study_named(name).edition)
 
     @classmethod
     def marked_in(cls, folder: Path) -> Self | None:
@@ -38,7 +39,11 @@ class SizedStudy:
             name, quick, seeds = stored["name"], bool(stored["quick"]), max(0, int(stored.get("seeds", 0)))
         except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
             return None  # no such file, or one of the user's own
-        return cls.of(name, quick, seeds)
+        return replace(cls.of(name, quick, seeds), edition=stored.get("edition", ""))
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.edition != study_named(self.name).edition
 
     @property
     def sweeps(self) -> Sweeps:
@@ -88,6 +93,11 @@ class SizedStudy:
             if (folder / MARK).exists() or any(_has_runs(folder / part) for part in ("", *self.sweeps)):
                 raise UserError(f"{folder} holds other work than a study's; choose another --out")
             return None
+        if marked.is_outdated and run_folders_in(folder):
+            raise UserError(
+                f"{folder} holds the {marked.name} study on other tasks than today's; choose another --out.\n"
+                "robot-nav report still opens its runs."
+            )
         if not any(_has_runs(folder / part) for part in marked.sweeps):
             return None
         if marked.name != self.name:
@@ -100,7 +110,7 @@ class SizedStudy:
         except OSError as error:
             raise UserError(f"cannot write to {folder}: {error.strerror}") from error
         stored = {"name": self.name, "quick": self.size.quick, "seeds": self.size.seeds}
-        write_whole(folder / MARK, json.dumps(stored).encode())
+        write_whole(folder / MARK, json.dumps(stored | {"edition": self.edition}).encode())
 
 
 def _usual_seeds(name: str, quick: bool) -> int:
@@ -110,3 +120,7 @@ def _usual_seeds(name: str, quick: bool) -> int:
 
 def _has_runs(folder: Path) -> bool:
     return RunFolder(folder).manifest.exists()
+
+
+def run_folders_in(folder: Path) -> list[Path]:
+    return [place for place in sorted(folder.glob("**")) if _has_runs(place)]

@@ -51,3 +51,5 @@ class Study:
     """The parts that the page can do without."""
     prepare: Callable[[Size], None] = lambda size: None
     """Makes whatever the sweeps need, such as datasets."""
+    edition: str = ""
+    """It changes when the study's tasks do. A folder of another edition is neither added to nor judged."""

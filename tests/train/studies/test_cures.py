@@ -1,7 +1,8 @@
-"""The benchmark from its commands to its page, on tasks cut short."""
+"""The benchmark from its commands to its page. Two small tasks stand in for the held-out ones."""
 
 import csv
 import html
+import json
 import re
 import shlex
 import shutil
@@ -10,55 +11,54 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import train
 from train.cli import main
-from train.running import pools
 from train.store.results import Results
-from train.studies.cures import tuning
-from train.studies.cures.entries import ENTRIES, Entry
+from train.studies.cures import selection, tuning
+from train.studies.cures.entries import ABLATIONS, ENTRIES, Entry
+from train.studies.cures.held_out import HELD_OUT
 from train.studies.cures.score import run_scores
-from train.studies.cures.standings import Case, Standing, ranked, relative_cost, standing_of
-from train.studies.cures.tasks import GAMMAS, TASKS
+from train.studies.cures.standings import Case, Ranking, Standing, standing_of
+from train.studies.cures.tasks import DESIGN, GAMMAS, LENGTH
+from train.studies.study import Size
 from train.views.report.outcome import texts
 from train.views.report.page import Page
 
 PLUGIN = "def gentle(q, share=0.05):\n    return (1 - share) * q.max(-1) + share * q.mean(-1)\n"
-FEW = ("dqn", "dqn double", "dqn additive-costs")
+FEW = ("dqn", "dqn double", "robust", "dqn additive-costs")
+SEEDS, UNITS = 4, {"layout": 1, "gambles": 0.1}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def small():
     with pytest.MonkeyPatch.context() as patch:
-        for name, task in TASKS.items():
-            cells = {"cells": 30} if "reward_noise" in task.keywords else {}
-            shorter = (
-                task.keywords
-                | cells
-                | {"episodes": 8, "eval_every": 1 if name == "gamble" else 4, "starts": 4}
-            )
-            patch.setitem(TASKS, name, replace(task, keywords=shorter))
+        robot = DESIGN["robot"]._replace(keywords={"starts": 4})
+        stand_ins = {"layout": robot, "gambles": DESIGN["gamble"]}
+        for tasks in (HELD_OUT, DESIGN):
+            for name in list(tasks):
+                patch.delitem(tasks, name)
+            for name, task in stand_ins.items():
+                patch.setitem(tasks, name, task)
+        patch.setitem(LENGTH, "steps", 160)
+        patch.setitem(LENGTH, "eval_every", 20)
         patch.setattr(tuning, "TRIALS", 3)
-        patch.setattr("train.studies.cures.selection.QUICK_ENTRIES", FEW)
+        patch.setattr(selection, "ENTRIES", [entry for entry in ENTRIES if entry.name in FEW])
+        patch.setattr(selection, "ABLATIONS", ABLATIONS[:1])
         yield
 
 
 @pytest.fixture(scope="module")
 def folder(small, tmp_path_factory):
-    """The quick study, and then a plug-in that enters it."""
+    """The study, and then a plug-in that enters it."""
     folder = tmp_path_factory.mktemp("cures")
     (folder.parent / "mine.py").write_text(PLUGIN)
     assert (
         main(
             [
-                "reproduce",
-                "--study",
-                "cures",
-                "--quick",
-                "--seeds",
-                "2",
-                "--workers",
-                "1",
+                *["reproduce", "--study", "cures", "--workers", "1", "--seeds"],
+                str(SEEDS),
                 "--out",
                 str(folder),
             ]
@@ -67,9 +67,7 @@ def folder(small, tmp_path_factory):
     )
     saved = {path: path.stat().st_mtime_ns for path in folder.rglob("*.npz")}
     assert main([*entering(folder), "--rule", "gentle"]) == 0
-    assert saved and saved == {path: path.stat().st_mtime_ns for path in saved}, (
-        "the others were trained again"
-    )
+    assert saved and saved == {path: path.stat().st_mtime_ns for path in saved}, "others were trained again"
     return folder
 
 
@@ -81,90 +79,93 @@ def table(folder, name):
     return list(csv.DictReader((folder / "report" / f"{name}.csv").read_text("utf-8-sig").splitlines()))
 
 
+def logged_scores(place, agent, cure):
+    """Each run's loss, |bias| and score, from `metrics.csv` alone."""
+    logged = pd.concat(pd.read_csv(place / task / "metrics.csv").assign(task=task) for task in UNITS)
+    own = (logged.agent == agent) & logged.variant.str.startswith(cure) & (logged.env_steps > 120)
+    logged = logged[own].set_index(["task", "gamma", "seed"])
+    parts = logged[["policy_loss", "overestimation"]].abs()
+    parts = parts.div(logged.index.get_level_values("task").map(UNITS), axis=0).clip(upper=1)
+    return parts.assign(score=parts.sum(axis=1)).groupby(level=[0, 1, 2]).mean()
+
+
 def test_the_ranking_agrees_with_the_logged_metrics(folder):
     places = {
-        "dqn": (folder, "plain"),
-        "dqn double": (folder, "double"),
-        "dqn gentle": (folder / "entries/dqn gentle", ""),
+        "dqn": (folder, "dqn", "plain"),
+        "dqn double": (folder, "dqn", "double on"),
+        "robust": (folder, "robust", "plain"),
+        "dqn gentle": (folder / "entries/dqn gentle", "dqn", ""),
     }
     ranking = table(folder, "ranking")
     assert {row["name"] for row in ranking} == set(places)
     for row in ranking:
-        place, cure = places[row["name"]]
-        for task in TASKS:
-            logged = pd.read_csv(place / task / "metrics.csv").query("episode > 6")
-            logged = logged[logged.variant.str.startswith(cure)]
-            by_gamma = (
-                (logged.policy_loss.clip(upper=2) + logged.overestimation.abs()).groupby(logged.gamma).mean()
-            )
-            assert tuple(by_gamma.index) == GAMMAS and float(row[task]) == pytest.approx(by_gamma.max())
-        assert float(row["mean"]) == max(float(row[task]) for task in TASKS) == float(row[row["task"]])
+        runs = logged_scores(*places[row["name"]])
+        cases = runs.score.groupby(level=[0, 1]).agg(stats.trim_mean, 0.25)
+        assert len(runs) == len(UNITS) * len(GAMMAS) * SEEDS
+        assert float(row["mean"]) == pytest.approx(cases.max())
+        assert float(row["mean"]) == pytest.approx(cases[row["task"], float(row["gamma"])])
+        assert float(row["mean"]) == pytest.approx(float(row["policy_loss"]) + float(row["abs_bias"]))
+        assert float(row["average_mean"]) == pytest.approx(runs.score.mean())
+        assert float(row["collapsed_share"]) == pytest.approx((runs.iloc[:, :2].max(axis=1) > 0.5).mean())
+        assert float(row["cost"]) == 1 if row["name"] == "dqn" else float(row["cost"]) > 0
     assert [float(row["mean"]) for row in ranking] == sorted(float(row["mean"]) for row in ranking)
-
-
-def test_loss_and_the_size_of_the_bias_add_up_to_the_score(folder):
-    for row in table(folder, "ranking"):
-        assert float(row["policy_loss"]) + float(row["abs_bias"]) == pytest.approx(float(row["mean"]))
-    logged = pd.read_csv(folder / "robot/metrics.csv").query(
-        "episode > 6 and variant.str.startswith('plain')"
-    )
-    shown = pd.read_csv(folder / "report/robot-table.csv").query("name == 'dqn'")
-    assert list(shown.abs_bias_mean) == pytest.approx(
-        list(logged.overestimation.abs().groupby(logged.gamma).mean())
-    )
+    assert len(table(folder, "chances")) == 4 * 3
 
 
 def test_the_pages_command_trains_the_winner_as_it_was_tuned(folder, tmp_path):
     winner = table(folder, "ranking")[0]
     command = html.unescape(
-        re.search("<pre>(.*?)</pre>", (folder / "report/index.html").read_text("utf-8"))[1]
+        re.search("(robot-nav train .*?)<", (folder / "report/index.html").read_text("utf-8"))[1]
     )
     flags = shlex.split(command.replace("FILE", str(folder.parent / "mine.py")))[1:]
-    task = "--gamma 0.9 --seeds 2 --episodes 8 --eval-every 4 --starts 4 --workers 1 --tensorboard false"
+    task = f"--gamma 0.9 --seeds {SEEDS} --eval-every 20 --starts 4 --workers 1 --tensorboard false"
     assert main([*flags, *task.split(), "--out", str(tmp_path)]) == 0
     (curve,) = Results.read(tmp_path).curves()
-    (row,) = (r for r in table(folder, "robot-table") if (r["name"], r["gamma"]) == (winner["name"], "0.9"))
-    assert run_scores(curve).score.mean() == pytest.approx(float(row["score_mean"]))
+    (row,) = (r for r in table(folder, "layout-table") if (r["name"], r["gamma"]) == (winner["name"], "0.9"))
+    assert stats.trim_mean(run_scores(curve).score, 0.25) == pytest.approx(float(row["score"]))
 
 
 def test_beside_another_folder_the_benchmark_says_which_of_its_parts_to_name(folder, tmp_path, capsys):
-    assert main(["report", str(folder / "gamble"), str(folder), "--out", str(tmp_path)]) == 2
+    assert main(["report", str(folder / "gambles"), str(folder), "--out", str(tmp_path)]) == 2
     message = capsys.readouterr().err
-    assert "holds the cures study" in message and str(folder / "robot") in message
+    assert "holds the cures study" in message and str(folder / "layout") in message
 
 
-def test_additive_costs_are_shown_apart(folder):
-    rows = table(folder, "additive-costs")
-    assert [(row["task"], float(row["gamma"])) for row in rows] == [
-        ("robot", 1),
-        ("noisy", 1),
-        ("side-goal", 1),
-    ]
+def test_additive_costs_and_ablations_are_shown_apart(folder):
+    assert [(row["task"], float(row["gamma"])) for row in table(folder, "additive-costs")] == [("layout", 1)]
+    assert [row["name"] for row in table(folder, "ablations")][:2] == ["robust", ABLATIONS[0].name]
 
 
-def test_giving_trials_up_early_chooses_as_whole_trials_would(folder, tmp_path):
+def test_the_chosen_trial_scores_the_same_when_it_is_trained_by_itself(folder, tmp_path):
     tuned = tuning.read_tuned(folder / "entries" / "settings.toml")["dqn gentle"]
-    assert len(tuned.trials) == tuning.TRIALS and set(tuned.chosen) == {"share", "learning_rate"}
-    variants = {f"trial {place}": values for place, values in enumerate(tuned.tried)}
-    worst = dict.fromkeys(variants, 0.0)
-    for name, task in TASKS.items():
-        sweep = {"agent": "dqn", "gamma": GAMMAS, "seed": 1000, "seeds": tuning.SEEDS, "variants": variants}
-        mine = {"plugin": folder.parent / "mine.py", "rule": "gentle"}
-        place = {"out": tmp_path / name, "workers": 1, "tensorboard": False}
-        for curve in train.run(task.keywords | sweep | mine | place).curves():
-            worst[curve.arm.title] = max(worst[curve.arm.title], run_scores(curve).score.mean())
-    assert tuned.best["score"] == pytest.approx(min(worst.values()), abs=1e-5)
-    assert tuned.chosen == variants[min(worst, key=worst.get)]
+    assert len(tuned.trials) == tuning.TRIALS and set(tuned.best["values"]) == {"share", "learning_rate"}
+    sweep = {"agent": "dqn", "gamma": (0.9, 0.99), "seed": 1000, "seeds": tuning.SEEDS, **tuned.settings}
+    sweep |= {"plugin": folder.parent / "mine.py", "workers": 1, "tensorboard": False, **LENGTH}
+    parts = [train.run(task.keywords | sweep | {"out": tmp_path / name}) for name, task in DESIGN.items()]
+    scores = [run_scores(curve).score for results in parts for curve in results.curves()]
+    assert tuned.best["score"] == pytest.approx(np.mean(scores), abs=2e-5)
 
 
-def test_an_interrupted_search_goes_on_as_if_unbroken(tmp_path, monkeypatch):
-    entry, lines = Entry("q-learning", "plain", "yours"), []
-    with pools.local(1) as lanes:
-        for file, trials in (("resumed", 2), ("resumed", 3), ("whole", 3)):
-            monkeypatch.setattr(tuning, "TRIALS", trials)
-            tuning.Tuner(tmp_path / file, lines.append).tune([entry], lanes)
-    assert (tmp_path / "resumed").read_text() == (tmp_path / "whole").read_text()
-    assert sum("best worst case" in line for line in lines) == 6
+def test_one_entry_can_be_given_more_seeds(folder, tmp_path):
+    shutil.copytree(folder, copy := tmp_path / "copy")
+    plain, *_, other = selection.built_in(Size(False, SEEDS))
+    sweeps = selection.sweeps_of([plain.entry], SEEDS + 1)
+    parts = {task: train.run(keys | {"workers": 1, "out": copy / task}) for task, keys in sweeps.items()}
+    assert standing_of(plain, parts, SEEDS + 1).scores.shape == (6, SEEDS + 1)
+    assert standing_of(other, parts, SEEDS) and not standing_of(other, parts, SEEDS + 1)
+
+
+def test_a_folder_of_other_tasks_is_reported_unranked_and_never_added_to(folder, tmp_path, capsys):
+    shutil.copytree(folder / "gambles", tmp_path / "gamble")
+    shutil.copytree(folder / "entries/dqn gentle/gambles", tmp_path / "entries/dqn gentle/gamble")
+    (tmp_path / "study.json").write_text(json.dumps({"name": "cures", "quick": False, "seeds": SEEDS}))
+    for command in (["reproduce", "--study", "cures"], ["benchmark", "--rule", "voted"]):
+        assert main([*command, "--out", str(tmp_path)]) == 2
+        assert "other tasks than today's" in capsys.readouterr().err
+    assert main(["report", str(tmp_path), "--workers", "1"]) == 0
+    assert "the study does not rank them" in capsys.readouterr().out
+    curves = len(Results.read(tmp_path / "gamble").curves()) + len(GAMMAS)
+    assert sum(int(row["runs"]) for row in table(tmp_path, "summary")) == curves * SEEDS
 
 
 @pytest.mark.parametrize(
@@ -188,50 +189,53 @@ def test_what_cannot_enter_is_refused(folder, capsys, flags, message):
 
 def test_an_entry_that_lacks_runs_is_left_out_and_named(folder, tmp_path, capsys):
     shutil.copytree(folder, copy := tmp_path / "copy")
-    shutil.rmtree(copy / "entries" / "dqn gentle" / "gamble")
+    shutil.rmtree(copy / "entries" / "dqn gentle" / "gambles")
     assert main(["report", str(copy), "--workers", "1"]) == 0
     assert "dqn gentle is left out" in capsys.readouterr().out
-    assert {row["name"] for row in table(copy, "ranking")} == {"dqn", "dqn double"}
+    assert {row["name"] for row in table(copy, "ranking")} == set(FEW[:3])
 
 
-def test_the_findings_on_made_up_scores(folder):
-    parts = {task: Results.read(folder / task) for task in TASKS}
-    real = standing_of(ENTRIES[0], tuning.read_tuned(tuning.SHIPPED)["dqn"], parts, 2)
+def test_the_advice_follows_from_the_scores_whoever_wins(folder):
+    parts = {task: Results.read(folder / task) for task in HELD_OUT}
+    real = standing_of(selection.built_in(Size(False, SEEDS))[0], parts, SEEDS)
 
     def made_up(cure, kind, bias, spread=1e-4, agent="dqn"):
-        """It is exact in every case but the last."""
+        """Its worst case is the first."""
         cases = []
         for case in real.cases:
             values, columns = case.curve.values.copy(), case.curve.columns
             values[..., columns.index("policy_loss")] = 0
-            errors = bias + np.array([[-spread], [spread]])
-            values[..., columns.index("overestimation")] = errors if case is real.cases[-1] else 0
+            errors = bias + spread * np.linspace(-1, 1, SEEDS)[:, None]
+            values[..., columns.index("overestimation")] = errors / (1 if case is real.cases[0] else 100)
             cases.append(Case(case.task, replace(case.curve, values=values)))
-        return Standing(Entry(agent, cure, kind), real.tuned, cases)
+        return Standing(Entry(agent, cure, kind, {"rule": cure} if kind == "published" else {}), None, cases)
 
-    def findings(standings):
+    def said(macro, *standings):
         macros = Page().environment().get_template("studies/cures/findings.html").module
-        return texts(macros.sentences(ranked(standings), relative_cost), "li")
+        return texts(getattr(macros, macro)(Ranking(standings)), "li")
 
-    standings = [
-        made_up("plain", "plain", 0.5),
-        made_up("too-far", "published", -1.5),
-        made_up("good", "published", 0.2),
-        made_up("unsteady", "published", 0.3, spread=0.2),
-        made_up("plain", "ours", -0.1, agent="robust"),
-    ]
-    assert [(rank, each.entry.cure) for rank, each in ranked(standings)][1:] == [
-        (2, "good"), (2, "unsteady"), (4, "plain"), (5, "too-far")
-    ]  # fmt: skip
-    wide_leader = [made_up("wide", "ours", 0.15, spread=0.1), standings[2], standings[0]]
-    assert [rank for rank, _ in ranked(wide_leader)] == [1, 1, 3]
-    assert "first rank with dqn good. Its interval overlaps 2 of the other 2" in findings(wide_leader)[0]
-    winner, published, plain, robust, too_far = findings(standings)
-    assert "robust: 0.10" in winner and "gamble at γ = 0.99" in winner and "next best, dqn good" in winner
-    assert published.startswith("The best published cure is dqn good, with 0.20")
+    plain, good = made_up("plain", "plain", 0.5), made_up("good", "published", 0.2)
+    too_far, robust = made_up("too-far", "published", -0.9), made_up("plain", "ours", -0.1, agent="robust")
+    which, command, how_sure = said("advice", plain, too_far, good, robust)
     assert (
-        "loss of 0.00 plus a |bias| of 0.50. With its sign, the mean bias is +0.50" in plain
-        and "3 published cures, the intervals show 1 to be better, and 1 to be worse" in plain
+        which.startswith("Use robust: its worst case, 0.10")
+        and "best published cure, dqn good, has 0.20" in which
     )
-    assert "0.50 times" in robust and "intervals separate" in robust and "from −0.100 to +0.000" in robust
-    assert "1 of the 3" in too_far and too_far.endswith("negative: dqn too-far.")
+    assert command.endswith("robot-nav train --agent robust --steps 160")
+    assert how_sure.startswith("The lead is clear") and how_sure.endswith("dqn good with a chance of 1.00.")
+
+    unsteady = made_up("plain", "ours", 0.25, spread=0.1, agent="robust")
+    which, command, how_sure = said("advice", plain, too_far, good, unsteady)
+    assert which.startswith("Use dqn good") and "next best published cure, dqn too-far" in which
+    assert (
+        "--agent dqn --rule good" in command and "not certain" in how_sure and "that of robust;" in how_sure
+    )
+    assert said("advice", plain, too_far)[0].startswith("Use dqn, with no cure")
+
+    by_mean, of_plain, of_robust, too_low = said("sentences", plain, too_far, good, robust)
+    assert (
+        "robust is best" in by_mean and "layout at γ = 0.8: 0.50" in of_plain and "there is +0.50" in of_plain
+    )
+    assert "2 published cures, the intervals show 1 to have a better worst case, and 1 a worse" in of_plain
+    assert "0.50 times" in of_robust and "intervals separate" in of_robust and "−0.100 to −0.001" in of_robust
+    assert "1 of the 2" in too_low and too_low.endswith("negative: dqn too-far.")

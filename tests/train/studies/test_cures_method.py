@@ -1,55 +1,88 @@
-"""The benchmark's score, its interval, its search, and the settings that it ships."""
+"""The benchmark's score, its statistics, its search, and the settings that it ships."""
 
 import math
+import runpy
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
-import robot_nav
 from agents.options import Search
 from agents.presets import PRESETS
 from agents.rules import RULES
 from train.analysis.searching import only_arm
 from train.store.curve import Curve
-from train.studies.cures.entries import ENTRIES
+from train.studies.cures import entries, tuning
+from train.studies.cures.entries import BASES, ENTRIES, Entry
+from train.studies.cures.held_out import HELD_OUT
 from train.studies.cures.ladder import at_an_edge, next_trial
-from train.studies.cures.score import run_scores, worst_case
-from train.studies.cures.tasks import GAMMAS, TASKS
-from train.studies.cures.tuning import SHIPPED, TRIALS, Tuned, ranges_of, read_tuned
+from train.studies.cures.score import chance_to_beat, run_scores, unit, worst_case
+from train.studies.cures.selection import built_in
+from train.studies.cures.tasks import DESIGN
+from train.studies.cures.tuning import SHIPPED, TRIALS, Space, Tuned, Tuner, read_tuned
+from train.studies.study import Size
 
 
-def arm_on(task, **options):
-    return only_arm({"agent": "dqn", **TASKS[task].keywords, **options})[0]
+def curve_on(task, gamma, values):
+    """`values` are (seeds, evaluations, 3): the policy loss, the bias, and whether the run has diverged."""
+    arm, (seeds, times, _) = only_arm({"agent": "dqn", **DESIGN[task].keywords})[0], values.shape
+    columns = ("policy_loss", "overestimation", "diverged")
+    return Curve(arm, gamma, tuple(range(seeds)), np.arange(1, times + 1), values, columns, times)
 
 
 def test_the_score_worked_out_by_hand():
-    """Values span 4 here, so each measure is halved. Of eight evaluations, the last two count."""
+    """The largest value is 0.1 here. Of eight evaluations, the last two count."""
     values = np.full((4, 8, 3), 0.7)
     values[..., 2] = 0
-    values[0, -2:, :2] = [
-        [0.2, 0.4],
-        [0.6, -0.4],
-    ]  # errors that cancel in the bias, and must not in the score
-    values[1, -2:, :2] = [[0, -0.2], [0, -0.2]]
-    values[2, -2:, :2] = [[1, 1e9], [1, 1e9]]  # blown up
+    values[0, -2:, :2] = [[0.01, 0.02], [0.03, -0.02]]  # These cancel in the bias, and must not in the score.
+    values[1, -2:, :2] = [0, -0.06]
+    values[2, -2:, :2] = [0.04, 1e9]  # blown up
     values[3, 3, 2] = 1  # diverged earlier
-    columns = ("policy_loss", "overestimation", "diverged")
-    curve = Curve(
-        arm_on("robot", value_range=(-2, 2)), 0.9, (0, 1, 2, 3), np.arange(1, 9), values, columns, 8
-    )
-    loss, bias, score = run_scores(curve)
-    np.testing.assert_allclose(loss, [0.2, 0, 0.5, 2])
-    np.testing.assert_allclose(bias, [0, -0.1, 2, np.nan])
-    np.testing.assert_allclose(score, [0.4, 0.1, 2.5, 4])
+    runs = run_scores(curve_on("gamble", 0.9, values))
+    np.testing.assert_allclose(runs.policy_loss, [0.2, 0, 0.4, 1])
+    np.testing.assert_allclose(runs.bias, [0, -0.6, 1, np.nan])
+    np.testing.assert_allclose(runs.score, [0.4, 0.6, 1.4, 2])
+    assert runs.collapsed.tolist() == [False, True, True, True]
 
 
-@pytest.mark.parametrize(
-    "means", [np.full(12, 1.0), np.linspace(0, 1, 12) ** 8], ids=["all equal", "one worst"]
-)
-def test_the_interval_of_a_worst_case_covers_it(means):
-    rng = np.random.default_rng(0)
-    found = [worst_case(rng.normal(means[:, None], 0.2, (12, 16))) for _ in range(600)]
-    assert np.mean([each.low <= 1 <= each.high for each in found]) >= 0.95
+@pytest.mark.parametrize("gamma", [0.9, 0.99])
+def test_the_unit_is_the_largest_absolute_value(gamma):
+    """The far corner of the cliff's grid is 14 steps from the goal."""
+    nothing = np.zeros((1, 1, 3))
+    assert unit(curve_on("cliff", gamma, nothing)) == pytest.approx((1 - gamma**14) / (1 - gamma))
+    assert unit(curve_on("robot", gamma, nothing)) == 1
+
+
+def test_the_interval_of_one_case_is_scipys_for_a_trimmed_mean():
+    scores = np.random.default_rng(0).uniform(0.3, 0.9, 16)
+    found = worst_case(scores[None])
+    assert found.mean == pytest.approx(stats.trim_mean(scores, 0.25))
+    # Yuen's test against a long sample that never varies is a test of one trimmed mean.
+    for end in (found.low, found.high):
+        sample = end + np.linspace(-1e-9, 1e-9, 100)
+        assert stats.ttest_ind(scores, sample, trim=0.25, equal_var=False).pvalue == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("collapsing", [0, 0.03, 0.1])
+@pytest.mark.parametrize("seeds", [16, 32])
+def test_the_intervals_keep_their_coverage_when_seeds_collapse(seeds, collapsing):
+    coverage = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks/intervals.py"))["coverage"]
+    assert min(coverage(seeds, collapsing, trials=200).values()) >= 0.9
+
+
+@pytest.mark.parametrize("score", [0.0, 0.3, 2.0])
+def test_seeds_that_agree_leave_an_interval_with_a_width(score):
+    found = worst_case(np.full((3, 16), score))
+    assert found.low <= score <= found.high and found.high - found.low > 0.1
+
+
+def test_the_chance_to_beat_is_mann_and_whitneys_statistic():
+    mine, theirs = np.random.default_rng(0).integers(0, [[[5]], [[7]]], (2, 4, 16))
+    found = chance_to_beat(mine, theirs)
+    assert found.mean == pytest.approx(stats.mannwhitneyu(theirs, mine, axis=1).statistic.mean() / 16**2)
+    assert chance_to_beat(theirs, mine) == pytest.approx((1 - found.mean, 1 - found.high, 1 - found.low))
 
 
 def searched(ranges, score, whole=()):
@@ -75,42 +108,91 @@ def test_the_search_keeps_to_its_range_and_tells_of_an_edge():
     assert sorted(values["n"] for values in tried) == [3, 4, 5]
 
 
-def test_half_a_range_of_value_is_1_on_every_task():
-    for task in TASKS:
-        np.testing.assert_allclose(arm_on(task).task.problem(GAMMAS).value_scale, 1)
+def tuned_on(scores, entry, path):
+    """The search, with made-up scores in place of training. Also gives the settings and task of each request."""
+    tuner, asked = Tuner(path, lambda line: None), []
+    search, curves = tuner._search(entry), None
+    with pytest.raises(StopIteration):
+        while config := search.send(curves):
+            settings = {name: values[0] for name, values in config.options.items() if name != "env_kwargs"}
+            asked.append((settings, config.env))
+            curves = [replace(ROBOT, values=np.array([[[scores(settings), 0, 0]]]))]
+    return read_tuned(path)[entry.name], asked
 
 
-@pytest.mark.parametrize("gamma", GAMMAS)
-def test_underestimating_loses_the_gamble_and_overestimating_does_not(gamma):
-    env = arm_on("gamble").task.make_env()
-    q_star = robot_nav.exact_q(env, gamma)(np.arange(2)).clip(-1)
-
-    def loss(error):
-        q = q_star.copy()
-        q[0, 0] += error
-        return robot_nav.measure(lambda states: q[states], gamma, env=env).policy_loss
-
-    assert loss(-0.11) == pytest.approx(0.1 * gamma) and loss(0.11) == pytest.approx(0)
+ROBOT = curve_on("robot", 0.9, np.zeros((1, 1, 3)))
 
 
-def test_every_rule_is_entered():
-    assert {(PRESETS[entry.agent] | entry.options).get("rule", "max") for entry in ENTRIES} == set(RULES)
+@pytest.mark.parametrize("better", ["dqn", "robust"])
+def test_both_set_ups_are_tried_and_the_search_goes_on_from_the_better(better, tmp_path, monkeypatch):
+    monkeypatch.setitem(BASES, "robust", {"loss": "squared", "learning_rate": 0.001})
+    usual = {"dqn": PRESETS["dqn"]["learning_rate"], "robust": 0.001}[better]
+
+    def scores(settings):
+        on_better = ("loss" in settings) == (better == "robust")
+        return 0.1 + 0.01 * abs(math.log(settings["learning_rate"] / usual / 3)) if on_better else 0.9
+
+    tuned, _ = tuned_on(scores, Entry("dqn", "double", "yours", {"rule": "double"}), tmp_path / "file")
+    assert [trial["base"] for trial in tuned.trials] == ["dqn", "robust", *[better] * (TRIALS - 2)]
+    assert tuned.settings == {"rule": "double", **BASES[better], "learning_rate": pytest.approx(3 * usual)}
+    assert tuned.trials[1]["tasks"] == (1 if better == "dqn" else len(DESIGN)), "a hopeless trial ends early"
+
+
+def test_an_interrupted_search_goes_on_as_if_unbroken(tmp_path, monkeypatch):
+    entry, counts = Entry("dqn", "plain", "yours"), []
+    for file, trials in (("resumed", 2), ("resumed", 3), ("whole", 3)):
+        monkeypatch.setattr(tuning, "TRIALS", trials)
+        counts.append(len(tuned_on(lambda settings: settings["learning_rate"], entry, tmp_path / file)[1]))
+    assert (tmp_path / "resumed").read_text() == (tmp_path / "whole").read_text()
+    assert counts[0] + counts[1] == counts[2]
+
+
+def test_trials_outlive_a_change_of_a_tuned_number_but_no_other(monkeypatch):
+    entry = Entry("dqn", "cost", "yours", {"pseudo_cost": 0.1}, {"pseudo_cost": Search(0.01, 1)})
+    before = Tuned.begun(entry)
+    monkeypatch.setitem(BASES, "robust", BASES["robust"] | {"learning_rate": 0.5})
+    assert before.holds_for(Tuned.begun(replace(entry, options={"pseudo_cost": 0.2})))
+    monkeypatch.setitem(BASES, "robust", BASES["robust"] | {"epsilon": 0.123})
+    assert not before.holds_for(Tuned.begun(entry))
+
+
+def test_an_entry_takes_only_those_options_of_a_set_up_that_it_has(monkeypatch):
+    offered = {"temperature": 0.2, "exploration": "boltzmann", "output": "tanh", "explore_episodes": 7}
+    monkeypatch.setitem(BASES, "robust", offered)
+    space = Space(Entry("q-learning", "plain", "yours", {"explore_episodes": 3}), None)
+    assert space.bases == {"dqn": {}, "robust": {"temperature": 0.2, "exploration": "boltzmann"}}
+
+
+def test_robust_is_tuned_as_its_cure_on_the_shared_set_up_and_ranked_as_its_preset():
+    (entry,) = (each for each in ENTRIES if each.name == "robust")
+    tuned_as = only_arm({"agent": entry.agent, **entry.options, **BASES["robust"]})[0]
+    assert tuned_as.settings == only_arm({"agent": "robust"})[0].settings
+    ranked = {each.name: each for each, _ in built_in(Size(False, 16))}["robust"]
+    assert (ranked.agent, ranked.options) == ("robust", {})
+
+
+def test_no_task_is_both_tuned_and_ranked_on():
+    assert not [task for task in HELD_OUT.values() if task.keywords in [t.keywords for t in DESIGN.values()]]
+
+
+def test_every_published_rule_is_entered():
+    ours = {"voted", "guided", "judged", "averaged-target"}
+    assert {entry.options.get("rule", "max") for entry in ENTRIES} >= set(RULES) - ours
+
+
+def test_every_ablation_changes_what_it_comes_from():
+    everyone = [entry for entry, _ in built_in(Size(False, 16)) if not entry.changes_the_task]
+    found = [only_arm({"agent": entry.agent, **entry.options})[0].settings for entry in everyone]
+    ablations = [each for each, entry in zip(found, everyone, strict=True) if entry.kind == "ablation"]
+    assert [found.count(each) for each in ablations] == [1] * (len(entries.ABLATIONS) + len(entries.LENT))
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
-def test_the_shipped_setting_had_the_whole_budget_and_lies_at_no_edge(entry):
+def test_the_shipped_setting_had_the_whole_budget_on_todays_terms(entry):
     """If this fails, run `robot-nav benchmark --retune train/studies/cures/settings.toml`."""
     tuned = read_tuned(SHIPPED)[entry.name]
-    assert len(tuned.trials) == TRIALS and not tuned.edges
-
-    arm, parts = only_arm({"agent": entry.agent, **entry.options})
-    assert tuned.holds_for(Tuned.begun(entry, arm))
-    ranges = ranges_of(entry, arm.settings)
-    whole = [name for name, option in parts.options.items() if option.kind is int]
-    for count, values in enumerate(tuned.tried):
-        best = min(tuned.trials[:count], key=lambda trial: trial["score"], default={"values": None})
-        assert values == next_trial(ranges, whole, tuned.tried[:count], best["values"])
-
-
-def test_the_preset_robust_is_the_one_that_is_benchmarked():
-    assert read_tuned(SHIPPED)["robust"].settings.items() <= PRESETS["robust"].items()
+    if not tuned.trials:
+        pytest.skip("it has had no trials, as the page says")
+    assert len(tuned.trials) == TRIALS and tuned.holds_for(Tuned.begun(entry))
+    if entry.is_preset:
+        assert tuned.settings.items() <= PRESETS[entry.name].items()

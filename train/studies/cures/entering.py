@@ -16,9 +16,10 @@ from train.formatting import show
 from train.running import pools
 from train.store.folder import RunFolder, locked
 from train.store.results import Results
-from train.studies.cures.entries import ENTRIES, NO_CURE, Entry
-from train.studies.cures.selection import TunedEntry, sweeps_of, title
-from train.studies.cures.tasks import TASKS
+from train.studies.cures.entries import ABLATIONS, ENTRIES, NO_CURE, Entry
+from train.studies.cures.held_out import HELD_OUT
+from train.studies.cures.selection import Settled, settled, sweeps_of, title
+from train.studies.cures.tasks import DESIGN
 from train.studies.cures.tuning import Tuned, Tuner, read_tuned
 from train.studies.study import Size
 
@@ -37,7 +38,7 @@ def make_entry(
 ) -> Entry:
     """The entry that these options of an agent describe. Whatever can be refused is refused here."""
     keywords = {"agent": agent, "plugin": plugin, **flags}
-    for task in TASKS.values():
+    for task in (HELD_OUT | DESIGN).values():
         arm, recipe = only_arm(keywords | task.keywords)
     options = {option: values[0] for option, values in Config(**keywords).options.items()}
     if is_oracle(arm):
@@ -48,14 +49,14 @@ def make_entry(
     words += [option for option in asked if option not in usual and recipe.options[option].cure]
     entry = Entry(agent, name or " ".join(words) or NO_CURE, "yours", options, usual | asked)
 
-    if any(entry.name == each.name for each in ENTRIES):
+    if any(entry.name == each.name for each in (*ENTRIES, *ABLATIONS)):
         raise UserError(f"{entry.name} is in the benchmark already; give yours another --name")
     try:
         Config(variants={title(entry): {}})
     except UserError as error:
         raise UserError(f"{error}; choose one with --name") from None
     earlier = read_tuned(folder / FOLDER / SETTINGS).get(entry.name)
-    if earlier and not earlier.holds_for(Tuned.begun(entry, arm)):
+    if earlier and not earlier.is_of_same_agent(Tuned.begun(entry, dict(arm.code))):
         raise UserError(f"{folder} has {entry.name} with other code or options; give this one another --name")
     return entry
 
@@ -76,18 +77,19 @@ def enter(
         # Each trial follows from the one before, so only an agent whose runs train one by one needs workers.
         with pools.local(1 if entry.agent in PRESETS else workers or pools.cores()) as lanes:
             tuner.tune([entry], lanes)
-        for task, keywords in sweeps_of([(entry, tuner.tuned[entry.name])], size).items():
+        for task, keywords in sweeps_of([settled(entry, tuner.tuned[entry.name]).entry], size.seeds).items():
+            say(f"{entry.name}: training on the held-out task {task}")
             run(Config(**keywords, plugin=plugin, workers=workers, out=folder / FOLDER / entry.name / task))
 
 
-def entered(folder: Path) -> list[tuple[TunedEntry, dict[str, Results]]]:
+def entered(folder: Path) -> list[tuple[Settled, dict[str, Results]]]:
     """The users' entries in the benchmark's folder, each with its runs by task. No code is needed to read them."""
     found = []
     for tuned in read_tuned(folder / FOLDER / SETTINGS).values():
         entry = Entry(tuned.agent, tuned.cure, "yours", tuned.options)
-        places = {task: folder / FOLDER / entry.name / task for task in TASKS}
+        places = {task: folder / FOLDER / entry.name / task for task in HELD_OUT}
         parts = {
             task: Results.read(place) for task, place in places.items() if RunFolder(place).manifest.exists()
         }
-        found.append(((entry, tuned), parts))
+        found.append((settled(entry, tuned), parts))
     return found

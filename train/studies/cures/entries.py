@@ -1,15 +1,29 @@
-"""Who is in the benchmark: each entry is an agent with one cure, and the range of the cure's own number."""
+"""Who is in the benchmark: each entry is one cure on the same network, and the range of the cure's own number."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agents.options import Search
+from agents.presets import PRESETS
 from train.analysis.searching import around
-from train.studies.cures.tasks import GAMMAS, ROBOTS, TASKS
+from train.studies.cures.held_out import BenchmarkTask
+from train.studies.cures.tasks import robots
 
-Kind = Literal["plain", "published", "ours", "control", "yours"]
+Kind = Literal["plain", "published", "ours", "control", "ablation", "yours"]
 NO_CURE = "plain"
+
+ROBUST_CURES = ("rule", "td_lambda", "pseudo_cost")
+_CURES_OF_ROBUST = {name: value for name, value in PRESETS["robust"].items() if name in ROBUST_CURES}
+BASES: dict[str, dict[str, Any]] = {
+    "dqn": {},
+    "robust": {
+        name: value
+        for name, value in PRESETS["robust"].items()
+        if name not in ROBUST_CURES and value != PRESETS["dqn"].get(name)
+    },
+}
+"""The set-ups that every entry may choose between: `dqn`'s own, and all of `robust`'s that is not its cure."""
 
 
 @dataclass(frozen=True)
@@ -18,12 +32,16 @@ class Entry:
     cure: str
     kind: Kind
     options: Mapping[str, Any] = field(default_factory=dict)
-    """What makes the cure, beside the numbers that are tuned."""
+    """What makes the cure. An option that is also among the `ranges` is tuned."""
     ranges: Mapping[str, Search] = field(default_factory=dict)
     """The numbers to tune. The step size is tuned for every entry, and needs a range only to move it."""
+    is_preset: bool = False
+    """Whether the cure is also a preset. It is then tuned like any other, but ranked just as users get it."""
 
     @property
     def name(self) -> str:
+        if self.is_preset:
+            return self.cure
         return self.agent if self.cure == NO_CURE else f"{self.agent} {self.cure}"
 
     @property
@@ -31,63 +49,59 @@ class Entry:
         """Additive costs replace discounting by a cost for each step, so their Q* is not the benchmark's."""
         return "step_cost" in self.ranges
 
-    @property
-    def tasks(self) -> tuple[str, ...]:
-        return ROBOTS if self.changes_the_task else tuple(TASKS)
+    def tasks(self, among: Mapping[str, BenchmarkTask]) -> list[str]:
+        return robots(among) if self.changes_the_task else list(among)
 
-    @property
-    def gammas(self) -> tuple[float, ...]:
-        return (1.0,) if self.changes_the_task else GAMMAS
+    def gammas(self, usual: tuple[float, ...]) -> tuple[float, ...]:
+        return (1.0,) if self.changes_the_task else usual
 
 
-def _rule(name: str, kind: Kind = "published", **ranges: Search) -> Entry:
-    return Entry("dqn", name, kind, {"rule": name}, ranges)
+def _cure(name: str, options: Mapping[str, Any] = {}, **ranges: Search) -> Entry:
+    return Entry("dqn", name, "published", options, ranges)
 
 
-def _from_1993(agent: str, *changed: Entry) -> list[Entry]:
-    """The plain agent, and four of Thrun and Schwartz's cures. The fifth, unbounded memory, is `instance`.
-
-    The `changed` entries take the place of the usual ones of their names.
-    """
-    ranges = {
-        "lambda-returns": {"td_lambda": Search(0.05, 0.95, log=False)},
-        "pseudo-cost": {"pseudo_cost": around(0.01, 27)},
-        "pessimism": {"pessimism": around(0.01, 27)},
-        "additive-costs": {"step_cost": around(0.04, 8)},
-    }
-    cures = [*(Entry(agent, cure, "published", ranges=own) for cure, own in ranges.items()), *changed]
-    return [Entry(agent, NO_CURE, "plain"), *{entry.cure: entry for entry in cures}.values()]
+def _rule(name: str, **ranges: Search) -> Entry:
+    return _cure(name, {"rule": name}, **ranges)
 
 
-_FOR_INSTANCES = (
-    # It gains a little with every neighbour that is added, but the time grows with the square of their number.
-    Entry("instance", "pseudo-cost", "published", {"neighbours": 78}, {"pseudo_cost": around(0.0333, 27)}),
-    Entry("instance", "pessimism", "published", ranges={"pessimism": around(0.3, 27)}),
-    Entry("instance", "additive-costs", "published", ranges={"step_cost": around(0.005, 8)}),
-)
+_SHARE = Search(0.05, 0.95, log=False)
 ENTRIES = (
-    *_from_1993("dqn"),
+    Entry("dqn", NO_CURE, "plain"),
+    # Thrun and Schwartz's five. Plain dqn has the first, unbounded memory, so a control takes that away.
+    Entry("dqn", "capped-memory", "control", {"memory": 1000}),
+    _cure("cached-lambda", td_lambda=_SHARE),
+    _cure("pseudo-cost", pseudo_cost=around(0.01, 27)),
+    _cure("pessimism", pessimism=around(0.01, 27)),
+    _cure("additive-costs", step_cost=around(0.04, 8)),
     _rule("double"),
     _rule("double-dqn"),
     _rule("clipped-double"),
     _rule("weighted-double", gap_scale=around(1, 100)),
     _rule("self-correcting", correction=Search(1, 16)),
-    _rule("maxmin", estimators=Search(2, 4, log=False), learning_rate=around(0.0012, 27)),
+    _rule("maxmin", estimators=around(3, 2)),
     _rule("ensemble"),
     _rule("ebql"),
     _rule("averaged"),
     _rule("weighted"),
     _rule("mellowmax", omega=around(30, 27)),
     _rule("softmax", tau=around(30, 27)),
-    Entry("dqn", "layer-norm", "published", {"layer_norm": True}),
-    Entry("dqn", "falling-step-size", "published", ranges={"anneal_episodes": Search(10, 640)}),
-    Entry("dqn", "slow-target", "published", ranges={"target_every": Search(50, 3200)}),
-    _rule("voted", "ours"),
-    _rule("guided", "ours", guide_gamma=Search(0.81, 0.99, log=False)),
-    Entry("dqn", "cost-from-residuals", "ours", {"auto_cost": "residual"}),
-    Entry("dqn", "cost-from-disagreement", "ours", {"auto_cost": "disagreement"}),
-    *_from_1993("sigmoid"),
-    *_from_1993("instance", *_FOR_INSTANCES),
-    Entry("instance", "capped-memory", "control", {"memory": 1000}),
-    Entry("robust", NO_CURE, "ours", ranges={"pseudo_cost": around(0.035, 8)}),
+    _rule("munchausen", entropy_temperature=around(0.003, 27)),
+    _cure("advantage-learning", action_gap=Search(0.35, 0.95, log=False)),
+    _cure("n-step", n_step=Search(1.5, 12)),
+    _cure("tree-backup", {"trace": "tree-backup", "n_step": 8}, n_step=around(8, 4)),
+    _cure("peng-lambda", {"n_step": 16}, td_lambda=_SHARE),
+    _cure("bounded", {"bounded": True}),
+    _cure("layer-norm", {"layer_norm": True}),
+    _cure("falling-step-size", anneal_episodes=around(160, 27)),
+    _cure("slow-target", target_every=Search(50, 3200)),
+    Entry("qr-dqn", NO_CURE, "published"),
+    Entry("dqn", "robust", "ours", _CURES_OF_ROBUST, {"pseudo_cost": around(0.035, 8)}, is_preset=True),
 )
+
+ABLATIONS = (
+    Entry("robust", "without its cost", "ablation", {"pseudo_cost": 0.0}),
+    Entry("robust", "without its action gap", "ablation", {"action_gap": 0.0}),
+)
+"""`robust` with one part taken away, and all else as in its preset."""
+LENT: dict[str, dict[str, Any]] = {}
+"""The parts of `robust` that the best published cure is given, one at a time."""

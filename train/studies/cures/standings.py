@@ -1,20 +1,23 @@
-"""From trained runs to each entry's standing: its scores in every case, its worst case and its rank."""
+"""From trained runs to each entry's standing: its scores in every case, its statistics and its rank."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
+from agents.arrays import Array
 from train.analysis.intervals import SeedEstimate
 from train.analysis.ranking import ranks
 from train.analysis.summary import on_seeds
 from train.formatting import show
 from train.store.curve import Curve, mean
 from train.store.results import Results
+from train.studies.cures import score
 from train.studies.cures.entries import Entry
-from train.studies.cures.score import RunScores, run_scores, worst_case
-from train.studies.cures.selection import title
-from train.studies.cures.tasks import TASKS
+from train.studies.cures.held_out import HELD_OUT
+from train.studies.cures.selection import Settled, title
+from train.studies.cures.tasks import GAMMAS, LENGTH
 from train.studies.cures.tuning import Tuned
 from train.views import shell
 
@@ -30,34 +33,23 @@ class Case:
         return f"{self.task} at γ = {show(self.curve.gamma)}"
 
     @cached_property
-    def runs(self) -> RunScores:
-        return run_scores(self.curve)
+    def runs(self) -> score.RunScores:
+        return score.run_scores(self.curve)
 
-    @property
-    def score(self) -> float:
-        return float(self.runs.score.mean())
-
-    @property
-    def policy_loss(self) -> float:
-        return float(self.runs.policy_loss.mean())
+    def typical(self, part: str = "score") -> float:
+        """The mean of the score or a part of it, over the middle half of the seeds by score. So the parts add up."""
+        return float(getattr(self.runs, part)[score.middle_half(self.runs.score)].mean())
 
     @property
     def bias(self) -> float:
+        """With its sign, as a mean over all seeds."""
         return float(mean(self.runs.bias))
-
-    @property
-    def abs_bias(self) -> float:
-        return float(self.runs.abs_bias.mean())
-
-    @cached_property
-    def cost(self) -> float:
-        return self.curve.cost
 
 
 @dataclass(frozen=True)
 class Standing:
     entry: Entry
-    tuned: Tuned
+    tuned: Tuned | None
     cases: Sequence[Case]
 
     @property
@@ -65,12 +57,31 @@ class Standing:
         return self.entry.name
 
     @cached_property
+    def scores(self) -> Array:
+        return np.array([case.runs.score for case in self.cases])
+
+    @cached_property
     def worst(self) -> SeedEstimate:
-        return worst_case([case.runs.score for case in self.cases])
+        return score.worst_case(self.scores)
 
     @property
     def worst_case(self) -> Case:
-        return max(self.cases, key=lambda case: case.score)
+        return max(self.cases, key=Case.typical)
+
+    @cached_property
+    def average(self) -> SeedEstimate:
+        return score.mean_over_cases(self.scores)
+
+    @property
+    def collapsed(self) -> float:
+        """The share of all of its runs."""
+        return float(np.mean([case.runs.collapsed for case in self.cases]))
+
+    @property
+    def bias_range(self) -> tuple[float, float]:
+        """The lowest and the highest of the cases' mean biases."""
+        biases = [case.bias for case in self.cases]
+        return float(np.fmin.reduce(biases)), float(np.fmax.reduce(biases))
 
     def on(self, task: str) -> list[Case]:
         return [case for case in self.cases if case.task == task]
@@ -78,67 +89,59 @@ class Standing:
     @property
     def command(self) -> str:
         """Trains this entry with its tuned settings."""
-        words = ["--agent", self.entry.agent, *["--plugin", "FILE"] * bool(self.tuned.code)]
-        for name, value in self.tuned.settings.items():
-            words += [
-                f"--{name.replace('_', '-')}",
-                *map(show, value if isinstance(value, tuple | list) else [value]),
-            ]
-        return shell.command("robot-nav", "train", *words)
+        words = ["--agent", self.entry.agent, *["--plugin", "FILE"] * bool(self.tuned and self.tuned.code)]
+        for name, value in self.entry.options.items():
+            words += [f"--{name.replace('_', '-')}", show(value)]
+        return shell.command("robot-nav", "train", *words, "--steps", str(LENGTH["steps"]))
 
     def beats(self, other: "Standing") -> bool:
-        """Whether its whole interval lies below the other's."""
+        """Whether the whole interval of its worst case lies below the other's."""
         return self.worst.high < other.worst.low
 
+    def chance_to_beat(self, other: "Standing") -> SeedEstimate:
+        return score.chance_to_beat(self.scores, other.scores)
 
-def standing_of(entry: Entry, tuned: Tuned, parts: Mapping[str, Results], seeds: int) -> Standing | None:
-    """None if some of its runs are missing. Runs that a user has added to the folders are left out."""
-    cases = []
-    for task in entry.tasks:
-        if task not in parts:
+    def cost_beside(self, other: "Standing") -> float:
+        """Its CPU time for a step, as a multiple of the other's. The median over cases shrugs off a busy moment."""
+        pairs = zip(self.cases, other.cases, strict=True)
+        ratios = np.array([mine.curve.cost / theirs.curve.cost for mine, theirs in pairs])
+        return float(np.median(known)) if (known := ratios[np.isfinite(ratios)]).size else np.nan
+
+
+def standing_of(settled: Settled, parts: Mapping[str, Results], seeds: int) -> Standing | None:
+    """On the first `seeds` seeds. None if some runs are missing. Runs that a user has added are left out."""
+    entry, steps, cases = settled.entry, LENGTH["steps"], []
+    for task in entry.tasks(HELD_OUT):
+        if not (results := parts.get(task)):
             return None
-        results, episodes = parts[task], TASKS[task].keywords["episodes"]
-        for gamma in entry.gammas:
+        for gamma in entry.gammas(GAMMAS):
             own = (
                 results.curve(arm, gamma)
-                for arm in results.plan.arms
+                for arm in reversed(results.plan.arms)
                 if arm.title == title(entry)
                 and (arm, gamma) in results.groups
-                and tuned.settings.items() <= arm.options().items()
+                and entry.options.items() <= arm.options().items()
             )
             curve = next(own, None)
-            if not curve or episodes not in curve.times or not set(range(seeds)) <= set(curve.seeds):
+            if not curve or steps not in curve.times or not set(range(seeds)) <= set(curve.seeds):
                 return None
-            cases.append(Case(task, _cut(curve, seeds, episodes)))
-    return Standing(entry, tuned, cases)
+            kept = curve.times <= steps
+            curve = replace(curve, times=curve.times[kept], values=curve.values[:, kept])
+            cases.append(Case(task, on_seeds(curve, range(seeds))))
+    return Standing(*settled, cases)
 
 
-def _cut(curve: Curve, seeds: int, episodes: int) -> Curve:
-    kept = curve.times <= episodes
-    return on_seeds(replace(curve, times=curve.times[kept], values=curve.values[:, kept]), range(seeds))
+class Ranking:
+    """The entries by their worst case, the best first, and those that are shown apart."""
 
-
-def ranked(standings: Sequence[Standing]) -> list[tuple[int, Standing]]:
-    """The best first, each with its rank."""
-    best_first = sorted(standings, key=lambda each: each.worst.mean)
-    return list(
-        zip(ranks([each.worst for each in best_first], higher_is_better=False), best_first, strict=True)
-    )
-
-
-def relative_cost(standing: Standing, everyone: Sequence[Standing], task: str = "") -> tuple[float, str]:
-    """Its work on one task or on all, as a multiple of a plain agent's, and the name of that agent.
-
-    The count compares only agents of one kind, so instances are held against `instance`, and agents with a
-    network for each action against `sigmoid`.
-    """
-    settings = standing.cases[0].curve.arm.settings
-    unit = "sigmoid" if settings.get("layout") == "per-action" else "dqn"
-    unit = "instance" if settings.get("approximator") == "instance" else unit
-    plain = next((each for each in everyone if each.name == unit), None)
-    if not plain or settings.get("approximator") == "tabular":
-        return math.nan, unit
-    own, usual = (
-        sum(case.cost for case in (each.on(task) if task else each.cases)) for each in (standing, plain)
-    )
-    return own / usual, unit
+    def __init__(self, everyone: Sequence[Standing]) -> None:
+        self.everyone = everyone
+        self.ablations = [each for each in everyone if each.entry.kind == "ablation"]
+        self.additive = [each for each in everyone if each.entry.changes_the_task]
+        apart = {each.name for each in self.ablations + self.additive}
+        ranked = (each for each in everyone if each.name not in apart)
+        self.standings = sorted(ranked, key=lambda each: (each.worst.mean, each.average.mean))
+        self.ranks = ranks([each.worst for each in self.standings], higher_is_better=False)
+        self.named = {each.name: each for each in everyone}
+        self.plain = self.named["dqn"]
+        self.published = [each for each in self.standings if each.entry.kind == "published"]

@@ -1,45 +1,59 @@
 """The rows of the benchmark's tables and figures."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
 from train.analysis import summary
+from train.analysis.intervals import SeedEstimate
 from train.analysis.rows import Row, estimate_columns, identity, point, seeds_split
-from train.formatting import pretty, show
+from train.formatting import percent, pretty, show
+from train.studies.cures.held_out import HELD_OUT
 from train.studies.cures.score import scored_evaluations
-from train.studies.cures.standings import Case, Standing, ranked, relative_cost
-from train.studies.cures.tasks import TASKS
+from train.studies.cures.standings import Case, Ranking, Standing
 from train.views.report.table import Table, cell, unbroken
 from train.views.report.tables import rank_cells
 
+_STATISTICS = {"worst case": "mean", "where": "where", "mean": "average", "collapsed": "collapsed_share"}
 
-def ranking_table(standings: Sequence[Standing]) -> Table:
-    rows: list[Row] = []
-    for rank, standing in ranked(standings):
-        case, (cost, unit) = standing.worst_case, relative_cost(standing, standings)
-        rows.append(
-            {"rank": rank, "name": standing.name, "kind": standing.entry.kind}
-            | standing.worst._asdict()
-            | {"policy_loss": case.policy_loss, "abs_bias": case.abs_bias}
-            | {"task": case.task, "gamma": case.curve.gamma}
-            | {task: max(each.score for each in standing.on(task)) for task in TASKS}
-            | {"cost": cost, "cost_unit": unit}
-            | _mishaps(standing.cases)
-            | {"single_seeds": tuple(case.runs.score.tolist()) if seeds_split(case.runs.score) else ()}
-        )
-    lines = [
-        row
-        | {"rank": rank, "where": unbroken(f"{row['task']} {show(row['gamma'])}")}
-        | {"cost": _cost_cell(row["cost"], row["cost_unit"])}
-        for row, rank in zip(rows, rank_cells([row["rank"] for row in rows]), strict=True)
+
+def ranking_table(ranking: Ranking) -> Table:
+    rows = [
+        {"rank": rank} | _statistics(each, ranking)
+        for rank, each in zip(ranking.ranks, ranking.standings, strict=True)
     ]
-    columns = {"entry": "name", "kind": "kind", "rank": "rank", "worst case": "mean", "loss": "policy_loss"}
-    columns |= {"|bias|": "abs_bias"} | {key: key for key in ("where", *TASKS, "cost", "note")}
+    lines = [_line(row) | {"rank": rank} for row, rank in zip(rows, rank_cells(ranking.ranks), strict=True)]
+    columns = {"entry": "name", "rank": "rank"} | _STATISTICS | {"bias": "bias", "cost": "cost"}
     caption = (
-        "The worst case is the sum of the loss and the |bias| beside it, and has a 95% interval. Going down, entries "
-        "tie (=) as long as all of their intervals overlap. Under each task stands the score at its worst γ."
+        "Lower is better, and brackets are 95% intervals. Going down, entries tie (=) as long as the intervals of "
+        "their worst cases all overlap. The mean is over all cases and seeds. Bias runs from the lowest of the "
+        "cases' means to the highest. Cost is the CPU time of training, as a multiple of plain dqn's."
     )
-    return Table("ranking", "Ranking", caption, rows, columns, text_columns=2, shown=lines)
+    return Table("ranking", "Ranking", caption, rows, columns, shown=lines)
+
+
+def ablation_table(ranking: Ranking) -> Table:
+    robust = ranking.named["robust"]
+    rows = [
+        _statistics(each, ranking) | _columns("beats_robust", each.chance_to_beat(robust))
+        for each in (robust, *ranking.ablations)
+    ]
+    columns = {"entry": "name"} | _STATISTICS | {"bias": "bias", "beats robust": "beats_robust"}
+    lines = [_line(row) | {"beats_robust_mean": math.nan} if row is rows[0] else _line(row) for row in rows]
+    caption = "The columns are those of the ranking, and the chance that a run beats one of robust's."
+    return Table("ablations", "One part at a time", caption, rows, columns, shown=lines)
+
+
+def chance_rows(ranking: Ranking) -> tuple[list[Row], list[Row]]:
+    """A row for each pair of entries, for the CSV, and a line for each entry, to show."""
+    pairs = itertools.permutations(ranking.standings, 2)
+    chances = {(one.name, other.name): one.chance_to_beat(other) for one, other in pairs}
+    rivals = [each.name for each in (*ranking.published[:1], ranking.plain)]
+    lines = [
+        {"entry": each.name} | {f"beats {name}": str(chances.get((each.name, name), "–")) for name in rivals}
+        for each in ranking.standings
+    ]
+    return [{"name": one, "beats": other} | each._asdict() for (one, other), each in chances.items()], lines
 
 
 def task_points(task: str, standings: Sequence[Standing]) -> list[Row]:
@@ -55,23 +69,21 @@ def task_lines(task: str, standings: Sequence[Standing]) -> tuple[list[Row], lis
     """A row for each entry and γ, for the CSV, and a line for each entry, to show."""
     rows, lines = [], []
     for standing in standings:
-        cases, (cost, unit) = standing.on(task), relative_cost(standing, standings, task)
-        rows += [_case_row(standing, case) | {"cost": cost, "cost_unit": unit} for case in cases]
         line = {"entry": standing.name}
-        for case in cases:
-            terms = f"{pretty(case.score, 3)} = {pretty(case.policy_loss, 3)} + {pretty(case.abs_bias, 3)}"
-            line[f"score at γ = {show(case.curve.gamma)}"] = unbroken(terms)
-        lines.append(line | {"cost": _cost_cell(cost, unit), "note": cell(_mishaps(cases), "note")})
+        for case in standing.on(task):
+            rows.append(row := _case_row(standing, case))
+            terms = (pretty(row[key], 3) for key in ("score", "policy_loss", "abs_bias"))
+            line[f"score at γ = {show(case.curve.gamma)}"] = unbroken("{} = {} + {}".format(*terms))
+        lines.append(line | {"note": cell(_mishaps(standing.on(task)), "note")})
     return rows, lines
 
 
-def additive_cost_rows(apart: Sequence[Standing], standings: Sequence[Standing]) -> list[Row]:
-    plain = {each.entry.agent: each for each in standings if each.entry.kind == "plain"}
+def additive_cost_rows(ranking: Ranking) -> list[Row]:
     return [
         _case_row(standing, case)
         | _success(case, "success_")
-        | _success(plain[standing.entry.agent].on(case.task)[-1], "plain_success_")
-        for standing in apart
+        | _success(ranking.plain.on(case.task)[-1], "plain_success_")
+        for standing in ranking.additive
         for case in standing.cases
     ]
 
@@ -79,20 +91,52 @@ def additive_cost_rows(apart: Sequence[Standing], standings: Sequence[Standing])
 def settings_table(standings: Sequence[Standing]) -> Table:
     rows, lines = [], []
     for standing in standings:
-        tuned = standing.tuned
-        rows.append({"name": standing.name, **standing.cases[0].curve.arm.settings} | tuned.chosen)
-        values = {name: [trial[name] for trial in tuned.tried] for name in tuned.chosen}
-        tried = ", ".join(f"{name} {show(min(own))} to {show(max(own))}" for name, own in values.items())
-        lines.append({"entry": standing.name, "to train it": standing.command, "values tried": tried})
+        tuned, tried = standing.tuned, "not tuned"
+        if tuned and tuned.trials:
+            values = {name: [trial[name] for trial in tuned.tried] for name in tuned.best["values"]}
+            spans = (f"{name} {show(min(own))} to {show(max(own))}" for name, own in values.items())
+            tried = ", ".join([f"{tuned.best['base']}'s set-up", *spans])
+        rows.append({"name": standing.name, **standing.cases[0].curve.arm.settings, **standing.entry.options})
+        lines.append({"entry": standing.name, "to train it": standing.command, "tuned on": tried})
     caption = "All else is as in the preset that the entry's name begins with. The CSV has every option."
     return Table("settings", "Settings", caption, rows, text_columns=3, shown=lines)
 
 
+def _statistics(standing: Standing, ranking: Ranking) -> Row:
+    case, (lowest, highest) = standing.worst_case, standing.bias_range
+    return (
+        {"name": standing.name, "kind": standing.entry.kind}
+        | standing.worst._asdict()
+        | {"task": case.task, "gamma": case.curve.gamma}
+        | {part: case.typical(part) for part in ("policy_loss", "abs_bias")}
+        | _columns("average", standing.average)
+        | {"collapsed_share": standing.collapsed, "lowest_bias": lowest, "highest_bias": highest}
+        | {"cost": standing.cost_beside(ranking.plain)}
+        | {task: max(map(Case.typical, standing.on(task))) for task in HELD_OUT}
+        | _mishaps(standing.cases)
+        | {"single_seeds": tuple(case.runs.score.tolist()) if seeds_split(case.runs.score) else ()}
+    )
+
+
+def _line(row: Row) -> Row:
+    bias = " to ".join(pretty(row[end], signed=True) for end in ("lowest_bias", "highest_bias"))
+    return row | {
+        "where": unbroken(f"{row['task']} {show(row['gamma'])}"),
+        "collapsed_share": percent(row["collapsed_share"]),
+        "bias": unbroken(bias),
+        "cost": pretty(row["cost"], 1),
+    }
+
+
+def _columns(name: str, found: SeedEstimate) -> Row:
+    return {f"{name}_{key}": value for key, value in found._asdict().items()}
+
+
 def _case_row(standing: Standing, case: Case) -> Row:
     row = {"name": standing.name, "task": case.task, "gamma": case.curve.gamma} | _mishaps([case])
-    for key, per_seed in (case.runs._asdict() | {"abs_bias": case.runs.abs_bias}).items():
-        row |= estimate_columns(per_seed, prefix=f"{key}_")
-    return row | {"env_steps": float(case.curve["env_steps"][:, -1].mean())}
+    row |= {part: case.typical(part) for part in ("score", "policy_loss", "abs_bias")}
+    row |= {"collapsed_runs": int(case.runs.collapsed.sum()), "microseconds_a_step": 1e6 * case.curve.cost}
+    return row | estimate_columns(case.runs.bias, prefix="bias_")
 
 
 def _success(case: Case, prefix: str) -> Row:
@@ -104,7 +148,3 @@ def _success(case: Case, prefix: str) -> Row:
 def _mishaps(cases: Sequence[Case]) -> Row:
     counts = [identity(case.curve) for case in cases]
     return {key: sum(count[key] for count in counts) for key in ("runs", "diverged", "blown_up")}
-
-
-def _cost_cell(cost: float, unit: str) -> str:
-    return "–" if math.isnan(cost) else f"{pretty(cost, 1 if cost >= 0.95 else 2)}\u00a0×\u00a0{unit}"

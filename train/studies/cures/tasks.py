@@ -1,40 +1,29 @@
-"""The benchmark's tasks. On each of the four, values span 2, so that half a range of value is 1."""
+"""The tasks on which entries are designed and tuned, and the terms that hold on every task."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
 
-from train.tasks.catalogue import SLIPPERY_ENV
+from train.studies.cures.held_out import BenchmarkTask
+from train.tasks.catalogue import DEFAULT_ENV, SLIPPERY_ENV
 
-GAMMAS = (0.8, 0.9, 0.99)
+GAMMAS, TUNING_GAMMAS = (0.8, 0.9, 0.99), (0.9, 0.99)
+LENGTH = {"steps": 10_000, "eval_every": 1250}
 
-
-@dataclass(frozen=True)
-class BenchmarkTask:
-    about: str
-    keywords: dict[str, Any]
-    """For `train.run`."""
-
-
-_ROBOT = {"episodes": 200, "eval_every": 25}
-_NOISY = _ROBOT | {"env": SLIPPERY_ENV, "reward_noise": 0.1}
-TASKS = {
-    "robot": BenchmarkTask("Thrun and Schwartz's robot. All noise is the approximator's own.", _ROBOT),
+_NOISY = {"env": SLIPPERY_ENV, "reward_noise": 0.1}
+DESIGN = {
+    "robot": BenchmarkTask("Thrun and Schwartz's robot.", {}),
     "noisy": BenchmarkTask("The robot slips, and its rewards are noisy.", _NOISY),
     "side-goal": BenchmarkTask(
-        "The noisy robot with a second goal that pays less, so that the best policy depends on γ.",
-        _NOISY | {"side_goal": (0.2, 0.2)},
+        "The noisy robot, with a second goal that pays less.", _NOISY | {"side_goal": (0.2, 0.2)}
     ),
     "gamble": BenchmarkTask(
-        "Lan et al.'s choice between a sure 0 and eight noisy gambles that each pay 0.1 on average. An agent "
-        "that underestimates them takes the 0.",
-        {
-            "env": "MaximizationBias-v0",
-            "env_kwargs": {"mean": 0.1, "arms": 8, "noise": "uniform"},
-            "value_range": (-0.9, 1.1),
-            "episodes": 1000,
-            "eval_every": 125,
-        },
+        "Lan et al.'s choice between a sure 0 and eight noisy gambles that each pay 0.1 on average.",
+        {"env": "MaximizationBias-v0", "env_kwargs": {"mean": 0.1, "arms": 8, "noise": "uniform"}},
     ),
+    "frozen-lake": BenchmarkTask("Gymnasium's slippery 4 × 4 lake.", {"env": "FrozenLake-v1"}),
+    "cliff": BenchmarkTask("Sutton and Barto's walk along a cliff.", {"env": "CliffWalking-v1"}),
 }
-ROBOTS = ("robot", "noisy", "side-goal")
-"""The tasks whose steps can be given a cost."""
+
+
+def robots(tasks: Mapping[str, BenchmarkTask]) -> list[str]:
+    """Those whose steps can be given a cost."""
+    return [name for name in tasks if tasks[name].keywords.get("env") in (None, DEFAULT_ENV, SLIPPERY_ENV)]

@@ -1,40 +1,37 @@
 """Give each entry one setting, from the same budget. A TOML file keeps every trial, so a search can go on."""
 
-import math
+import hashlib
+import json
 import tomllib
 from collections.abc import Callable, Generator, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
-
-import tomli_w
 
 from agents.options import Search
 from agents.presets import PRESETS
 from train.analysis.searching import FIRST_SEED, Searcher, around, only_arm, run_searches
-from train.config.plan import Arm
 from train.config.request import Config
 from train.errors import UserError
 from train.running import pools
 from train.store.curve import Curve
 from train.store.folder import write_whole
-from train.studies.cures.entries import Entry
+from train.studies.cures.entries import BASES, Entry
 from train.studies.cures.ladder import Values, at_an_edge, next_trial
 from train.studies.cures.score import run_scores
-from train.studies.cures.tasks import TASKS
+from train.studies.cures.tasks import DESIGN, LENGTH, TUNING_GAMMAS
 
 Trial = dict[str, Any]
-"""The `values` that were tried, their `score`, the `task` of that score, and whether they were `beaten`."""
+"""The `base` and the `values` that were tried, their `score`, and on how many `tasks` they were trained."""
 
 TRIALS, SEEDS = 8, 4
 SHIPPED = Path(__file__).with_name("settings.toml")
 _STEP_SIZES = {"learning_rate": 27, "neighbours": 4}
-"""How far each may move from the preset's value, as a factor. Instances have no step size, and the number
+"""How far each may move from the set-up's value, as a factor. Instances have no step size, and the number
 of neighbours takes its place: it too says how much one sample counts."""
 _HEADER = """\
-# Written by `robot-nav benchmark`. Each entry takes the values of its trial with the lowest score.
-# A trial ends at the first task on which the best so far has beaten it, so it may be worse than its score.
-
+# Written by `robot-nav benchmark`. An entry's settings are those of its trial with the lowest mean score.
+# A trial that was given up early is credited with the best trial's scores on the tasks that it skipped.
 """
 
 
@@ -45,50 +42,48 @@ class Tuned:
     agent: str
     cure: str
     options: dict[str, Any]
-    preset: dict[str, Any]
-    """The agent's, when these trials were made."""
     code: dict[str, str]
     """The fingerprint of each of the user's parts."""
-    seeds: int
+    terms: str
+    """A digest of all else that the trials depend on."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The options that make the best trial out of the agent's preset."""
+    by_task: dict[str, float] = field(default_factory=dict)
+    """The best trial's scores."""
     trials: list[Trial] = field(default_factory=list)
 
     @classmethod
-    def begun(cls, entry: Entry, arm: Arm) -> Self:
-        return cls(
-            entry.agent,
-            entry.cure,
-            dict(entry.options),
-            dict(PRESETS.get(entry.agent, {})),
-            dict(arm.code),
-            SEEDS,
-        )
+    def begun(cls, entry: Entry, code: Mapping[str, str] = {}) -> Self:
+        """Tuned numbers are no part of the terms, so copying a winner into a preset spoils no trial."""
+        tuned = {*entry.ranges, *_STEP_SIZES}
+        tables = [_without(tuned, table) for table in (PRESETS.get(entry.agent, {}), *BASES.values())]
+        tasks = [task.keywords for task in DESIGN.values()]
+        terms = json.dumps([tables, entry.ranges, tasks, LENGTH, TUNING_GAMMAS, SEEDS], sort_keys=True)
+        digest = hashlib.sha256(terms.encode()).hexdigest()[:8]
+        return cls(entry.agent, entry.cure, _without(entry.ranges, entry.options), dict(code), digest)
+
+    def is_of_same_agent(self, other: Self) -> bool:
+        return (self.options, self.code) == (other.options, other.code)
 
     def holds_for(self, begun: Self) -> bool:
-        """Whether these trials are of the same agent. The preset's values of the tuned numbers do not matter."""
-        tried = self.tried[0] if self.trials else {}
-        mine, theirs = (replace(each, preset=each.preset | tried, trials=[]) for each in (self, begun))
-        return mine == theirs
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The options that make the tuned entry out of its preset."""
-        return self.options | self.chosen
-
-    @property
-    def tried(self) -> list[Values]:
-        return [trial["values"] for trial in self.trials]
+        return self.is_of_same_agent(begun) and self.terms == begun.terms
 
     @property
     def best(self) -> Trial:
         return min(self.trials, key=lambda trial: trial["score"])
 
     @property
-    def chosen(self) -> Values:
-        return dict(self.best["values"])
+    def tried(self) -> list[Values]:
+        """On the set-up that won."""
+        return [trial["values"] for trial in self.trials if trial["base"] == self.best["base"]]
 
     @property
     def edges(self) -> list[str]:
-        return at_an_edge(self.chosen, self.tried)
+        return at_an_edge(self.best["values"], self.tried) if self.trials else []
+
+
+def _without(names: Iterable[str], table: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in table.items() if name not in names}
 
 
 def read_tuned(path: Path) -> dict[str, Tuned]:
@@ -98,15 +93,48 @@ def read_tuned(path: Path) -> dict[str, Tuned]:
     except FileNotFoundError:
         return {}
     except (ValueError, TypeError) as error:
-        raise UserError(f"{path} is damaged ({error}); delete it to tune afresh") from error
+        raise UserError(f"{path} is damaged or outdated ({error}); delete it to tune afresh") from error
 
 
-def ranges_of(entry: Entry, settings: Mapping[str, Any]) -> dict[str, Search]:
-    """The entry's own numbers, and then its step size, unless it holds that fixed."""
-    step_size = "neighbours" if settings.get("approximator") == "instance" else "learning_rate"
-    is_free = step_size in settings and step_size not in entry.options
-    usual = {step_size: around(settings[step_size], _STEP_SIZES[step_size])} if is_free else {}
-    return {**entry.ranges, **{name: span for name, span in usual.items() if name not in entry.ranges}}
+class Space:
+    """What one entry can try: its set-ups, each with the options that the entry has, and its numbers."""
+
+    def __init__(self, entry: Entry, plugin: str | None) -> None:
+        agent, self.entry = {"agent": entry.agent, "plugin": plugin}, entry
+        arm, recipe = only_arm(agent | dict(entry.options))
+        self.code, self.usual = dict(arm.code), arm.settings
+        self.whole = [name for name, option in recipe.options.items() if option.kind is int]
+        self.bases: dict[str, dict[str, Any]] = {}
+        for name, base in BASES.items():
+            offered = _without({*entry.options, *entry.ranges, *recipe.own_options()}, base)
+            taken: dict[str, Any] = {}
+            settings = arm.settings
+            # One option can give another its effect, as Boltzmann exploration does its temperature.
+            while more := {key: offered[key] for key in offered if key in settings and key not in taken}:
+                taken |= more
+                settings = only_arm(agent | dict(entry.options) | taken)[0].settings
+            if not self.bases or settings != arm.settings:
+                self.bases[name] = taken
+
+    def ranges(self, base: str) -> dict[str, Search]:
+        """The entry's own numbers, and then its step size, unless it holds that fixed."""
+        settings, entry = {**self.usual, **self.bases[base]}, self.entry
+        step_size = "neighbours" if settings.get("approximator") == "instance" else "learning_rate"
+        if step_size not in settings or step_size in {*entry.options, *entry.ranges}:
+            return dict(entry.ranges)
+        return {**entry.ranges, step_size: around(settings[step_size], _STEP_SIZES[step_size])}
+
+    def next(self, tuned: Tuned) -> Trial | None:
+        """First each set-up, with every number in the middle of its range. Then the ladder, on the better one."""
+        if len(tuned.trials) < len(self.bases):
+            base, best = list(self.bases)[len(tuned.trials)], None
+        else:
+            base, best = tuned.best["base"], tuned.best["values"]
+        values = next_trial(self.ranges(base), self.whole, tuned.tried, best)
+        return None if values is None else {"base": base, "values": values}
+
+    def settings(self, trial: Trial) -> dict[str, Any]:
+        return {**self.entry.options, **self.bases[trial["base"]], **trial["values"]}
 
 
 class Tuner:
@@ -120,44 +148,55 @@ class Tuner:
         run_searches(map(self._search, entries), lanes)
 
     def _search(self, entry: Entry) -> Searcher:
-        arm, recipe = only_arm({"agent": entry.agent, "plugin": self.plugin, **entry.options})
-        ranges = ranges_of(entry, arm.settings)
-        whole = [name for name, option in recipe.options.items() if option.kind is int]
-        tuned = Tuned.begun(entry, arm)
-        earlier = self.tuned.get(entry.name, tuned)
-        known = list(earlier.trials) if earlier.holds_for(tuned) else []
-        while (
-            len(tuned.trials) < TRIALS
-            and (values := next_trial(ranges, whole, tuned.tried, tuned.chosen if tuned.trials else None))
-            is not None
-        ):
-            trial = next((each for each in known if each["values"] == values), None)
-            if trial and (not trial["beaten"] or (tuned.trials and trial["score"] >= tuned.best["score"])):
-                tuned.trials.append(trial)
-                continue
-            tuned.trials.append((yield from self._trial(entry, values, tuned)))
-            self._save(entry.name, tuned)
-            self.say(f"{entry.name} {len(tuned.trials)}/{TRIALS}: best worst case {tuned.best['score']:.3f}")
-        self._save(entry.name, tuned)
+        space = Space(entry, self.plugin)
+        begun = Tuned.begun(entry, space.code)
+        earlier = self.tuned.get(entry.name, begun)
+        tuned = self.tuned[entry.name] = earlier if earlier.holds_for(begun) else begun
+        while trial := space.next(tuned):
+            tuned.settings = tuned.settings or space.settings(trial)
+            self._save()
+            if len(tuned.trials) >= TRIALS:
+                return
+            scores = yield from self._train(entry, space.settings(trial), tuned)
+            by_task = tuned.by_task | scores
+            trial |= {"score": round(sum(by_task.values()) / len(by_task), 5), "tasks": len(scores)}
+            tuned.trials.append(trial)
+            if tuned.best is trial:
+                tuned.settings, tuned.by_task = space.settings(trial), by_task
+            self.say(f"{entry.name} {len(tuned.trials)}/{TRIALS}: best mean score {tuned.best['score']:.3f}")
+        self._save()
 
-    def _trial(self, entry: Entry, values: Values, tuned: Tuned) -> Generator[Config, list[Curve], Trial]:
-        """The score is the worst over the tasks, so one task on which it is beaten settles a trial."""
-        to_beat: Trial = tuned.best if tuned.trials else {"score": math.inf, "task": ""}
-        scores: dict[str, float] = {}
-        for task in sorted(entry.tasks, key=lambda task: task != to_beat["task"]):
-            runs = {"gamma": entry.gammas, "seed": FIRST_SEED, "seeds": SEEDS, "plugin": self.plugin}
+    def _train(
+        self, entry: Entry, settings: Mapping[str, Any], tuned: Tuned
+    ) -> Generator[Config, list[Curve], dict[str, float]]:
+        """A trial's mean score on each task, beginning with those on which the best trial did worst.
+
+        It is given up once it would lose even if it halved the best trial's scores on all that are left.
+        """
+        gammas, best, scores = entry.gammas(TUNING_GAMMAS), tuned.by_task, dict[str, float]()
+        runs = {"gamma": gammas, "seed": FIRST_SEED, "seeds": SEEDS, "population": SEEDS * len(gammas)}
+        for task in sorted(entry.tasks(DESIGN), key=lambda task: -best.get(task, 0)):
             self.say(f"{entry.name} {len(tuned.trials) + 1}/{TRIALS}: training on {task}")
-            runs["population"] = SEEDS * len(entry.gammas)
-            curves = yield Config(
-                agent=entry.agent, **TASKS[task].keywords, **runs, **entry.options, **values
-            )
-            scores[task] = round(max(float(run_scores(curve).score.mean()) for curve in curves), 5)
-            if beaten := scores[task] >= to_beat["score"]:
+            keywords = DESIGN[task].keywords | LENGTH | runs | dict(settings)
+            curves = yield Config(agent=entry.agent, plugin=self.plugin, **keywords)
+            scores[task] = round(sum(float(run_scores(c).score.mean()) for c in curves) / len(curves), 5)
+            if best and sum(scores.get(name, best[name] / 2) for name in best) > sum(best.values()):
                 break
-        worst = max(scores, key=scores.__getitem__)
-        return {"values": values, "score": scores[worst], "task": worst, "beaten": beaten}
+        return scores
 
-    def _save(self, name: str, tuned: Tuned) -> None:
-        self.tuned[name] = tuned
-        tables = {name: asdict(each) for name, each in sorted(self.tuned.items())}
-        write_whole(self.path, (_HEADER + tomli_w.dumps(tables)).encode())
+    def _save(self) -> None:
+        lines = [_HEADER]
+        for name, tuned in sorted(self.tuned.items()):
+            fields = asdict(tuned)
+            trials = "".join(f"    {_inline(trial)},\n" for trial in fields.pop("trials"))
+            lines += [f"[{_inline(name)}]", *(f"{key} = {_inline(value)}" for key, value in fields.items())]
+            lines += [f"trials = [\n{trials}]\n"]
+        write_whole(self.path, "\n".join(lines).encode())
+
+
+def _inline(value: Any) -> str:
+    """TOML on one line, where `tomli_w` would take a line for each number."""
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    keys = [key if key.isascii() and key.isidentifier() else _inline(key) for key in value]
+    return "{" + ", ".join(map("{} = {}".format, keys, map(_inline, value.values()))) + "}"

@@ -19,10 +19,10 @@ def build(
     results: Results,
     sampled: Sequence[Errors] = (),
     exact: Sequence[ExactLosses] = (),
-    unfinished_study: str = "",
+    notice: str = "",
     checked: Sequence[tuple[Curve, Report]] = (),
 ) -> Page:
-    """Each kind of measured error adds its sections. `unfinished_study` is the command that goes on with one."""
+    """Each kind of measured error adds its sections. A `notice` stands in the opening."""
     curves = results.curves()
     by_clock = summary.by_clock(curves)
     fields, left_out = ranking.comparable(curves)
@@ -44,7 +44,7 @@ def build(
         checked=checked,
         sampled=sampled,
         exact=exact,
-        unfinished_study=unfinished_study,
+        notice=notice,
         label=label,
         ranking=ranking,
     )
