@@ -34,6 +34,15 @@ PLANTED = {
     ),
     "broadcast loss": (Bugs(broadcast=True), UNCLEAR),
 }
+CURES = [
+    {"action_gap": 0.9},
+    {"n_step": 3},
+    {"n_step": 8, "td_lambda": 0.7},
+    {"n_step": 3, "trace": "tree-backup"},
+    {"bounded": True},
+    {"layer_norm": True},
+    *({"rule": rule} for rule in ("munchausen", "averaged", "double", "weighted-double", "ebql")),
+]
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}, "batch_size": 64, "train_freq": 2}
 RENEWED = {"target_update_interval": 250}
 
@@ -88,7 +97,13 @@ def ours():
         yield f"`{name}`", partial(our_agent, agent=name, **bins), name in ACTOR_CRITICS, SOUND
 
 
-PARTS = {part.__name__: part for part in (planted, sound, stable_baselines3, ours)}
+def cures():
+    for options in CURES:
+        name = " ".join(f"{key}={value}" for key, value in options.items())
+        yield f"`dqn` {name}", partial(our_agent, agent="dqn", **options), False, SOUND
+
+
+PARTS = {part.__name__: part for part in (planted, sound, stable_baselines3, ours, cures)}
 
 
 def outcome(report):

@@ -88,9 +88,10 @@ def audit(
             )
             raise
     # Only a model can say which γ it used, and how far its returns look ahead.
-    found = findings(seen, critic.gamma, lookahead=getattr(learned, "n_steps", 1))
+    lookahead = getattr(learned, "n_steps", 1)
+    found = findings(seen, critic.gamma, lookahead)
     assert isinstance(env.unwrapped, ProbeEnv)
-    return _report(seen, found, steps, env.unwrapped.steps_taken)
+    return _report(seen, found, lookahead, steps, env.unwrapped.steps_taken)
 
 
 def _critic_of(learned: Any, reward: Callable[[Array], Any] | None, entropy_weight: float | None) -> Critic:
@@ -120,7 +121,9 @@ def _values(critic: Critic, actions: gym.Space[Any], seed: int) -> dict[str, flo
         return dict(zip(PROBES, values.reshape(ACTIONS_DRAWN, -1).mean(0).tolist(), strict=True))
 
 
-def _report(seen: Evidence, found: Mapping[str, Finding], steps: int, steps_taken: int) -> AuditReport:
+def _report(
+    seen: Evidence, found: Mapping[str, Finding], lookahead: float, steps: int, steps_taken: int
+) -> AuditReport:
     faults, passed, unclear = (
         [name for name, finding in found.items() if finding.outcome == outcome]
         for outcome in ("failed", "passed", "unclear")
@@ -131,7 +134,7 @@ def _report(seen: Evidence, found: Mapping[str, Finding], steps: int, steps_take
         if unclear:
             paragraphs.append(f"Could not tell about {_topics(unclear)}. Mend the rest, and audit again.")
     elif unclear:
-        paragraphs = [f"Could not tell about {_topics(unclear)}. {why_unclear(seen)}"]
+        paragraphs = [f"Could not tell about {_topics(unclear)}. {why_unclear(seen, lookahead)}"]
         if 0 < steps_taken < 0.9 * steps:  # Steps in copies of the env are not counted.
             paragraphs.append(
                 f"It was asked for {steps:,} steps, but took {steps_taken:,} in the env that it was given."

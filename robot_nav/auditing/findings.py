@@ -40,14 +40,15 @@ class Finding(NamedTuple):
 UNCLEAR = Finding("unclear")
 
 
-def findings(seen: Evidence, gamma: float = GAMMA, lookahead: int = 1) -> dict[str, Finding]:
+def findings(seen: Evidence, gamma: float = GAMMA, lookahead: float = 1) -> dict[str, Finding]:
     """A finding for each fault. A model may tell of its own `gamma`, and of the n of its n-step returns."""
     found = dict.fromkeys(("terminal", "timeout", "discount", "reward"), UNCLEAR)
     readable = all(map(math.isfinite, seen.values.values())) and seen.stake != 0
     if readable and (_has_learned_the_stake(seen) or _stake_is_at_rest(seen)):
         found["terminal"] = _terminal(seen)
-        found["timeout"] = _timeout(seen, lookahead)
-        found["discount"] = _discount(seen)
+        may_be_stale = _may_never_bootstrap(seen, lookahead)
+        found["timeout"] = UNCLEAR if may_be_stale else _timeout(seen)
+        found["discount"] = _discount(seen, may_be_stale)
         found["reward"] = _reward(seen, past_terminals=found["terminal"].outcome == "failed")
     if not math.isclose(gamma, GAMMA, rel_tol=1e-6):
         found["discount"] = Finding(
@@ -56,7 +57,7 @@ def findings(seen: Evidence, gamma: float = GAMMA, lookahead: int = 1) -> dict[s
     return found
 
 
-def why_unclear(seen: Evidence) -> str:
+def why_unclear(seen: Evidence, lookahead: float = 1) -> str:
     """What stands in the way of a verdict, and what to try."""
     if not all(map(math.isfinite, seen.values.values())):
         return (
@@ -74,6 +75,12 @@ def why_unclear(seen: Evidence) -> str:
             f"A prize is {_against_truth(seen, 'rare prize')}. Of the same prize in a state that also closes episodes "
             f"it says {values['prize']:.2f}. It may be learning from the step between two episodes, which Gymnasium's "
             "vector envs take by default. Leave that step out, or use `AutoresetMode.SAME_STEP`."
+        )
+    if _has_learned_the_stake(seen) and _may_never_bootstrap(seen, lookahead):
+        return (
+            "Its values hold the rewards of its own episodes, and nothing of its target network: a step that was cut "
+            f"off just before a prize is {_against_truth(seen, 'cut-off at prize')}. Renew its target network more "
+            "often. If that does not help, audit it with one-step targets."
         )
     corridor = {steps: before("prize", steps) for steps in range(1, DEPTH + 1)}
     unreached = [steps for steps, state in corridor.items() if values[state] < seen.true_value(state) / 2]
@@ -121,6 +128,14 @@ def _bootstraps(seen: Evidence) -> bool:
     return _has_settled(seen) or bool(np.all(seen.corridor > 0.4 * GAMMA ** np.arange(DEPTH + 1)))
 
 
+def _may_never_bootstrap(seen: Evidence, lookahead: float) -> bool:
+    """Long returns fill the corridor with no target network at all, and λ-returns do so as if γ were γλ.
+
+    Then only the cut-offs show whether the target network has caught up.
+    """
+    return lookahead > DEPTH and abs(seen.share("cut-off at") - seen.corridor[1]) >= SHARE_NOISE
+
+
 def _terminal(seen: Evidence) -> Finding:
     fix = "The target after a terminal step is the reward alone: multiply the next value by `1 - terminated`."
     share, one_step = seen.share("end at"), seen.corridor[1]
@@ -145,28 +160,29 @@ def _terminal(seen: Evidence) -> Finding:
     return Finding("passed") if abs(share) < SHARE_NOISE else UNCLEAR
 
 
-def _timeout(seen: Evidence, lookahead: int) -> Finding:
+def _timeout(seen: Evidence) -> Finding:
     share, one_step = seen.share("cut-off at"), seen.corridor[1]
     if one_step > LOWEST_DISCOUNT and abs(share - one_step) < SHARE_NOISE:
         return Finding("passed")
-    if not (abs(share) < one_step / 4 and _bootstraps(seen) and lookahead <= DEPTH):
+    if not (abs(share) < one_step / 4 and _bootstraps(seen)):
         return UNCLEAR
     evidence = f"A step that was cut off just before a prize is {_against_truth(seen, 'cut-off at prize')}."
     return Finding(
         "failed",
         f"{evidence} It treats a cut-off as the end, or takes the next episode's first observation for the last one's. "
         "Mask the next value with `terminated` alone, never with `truncated`, and store the observation from before "
-        "the reset. A vector env may keep it in `info`, as `final_obs` or `terminal_observation`.",
+        "the reset. A vector env may keep it in `info`, as `final_obs` or `terminal_observation`. With λ-returns "
+        f"or returns of more than {DEPTH} steps, a target network that is never renewed gives these values too.",
     )
 
 
-def _discount(seen: Evidence) -> Finding:
+def _discount(seen: Evidence, may_be_stale: bool) -> Finding:
     first, overall = seen.discount(farthest=1), seen.discount()
     too_high = _bootstraps(seen) and overall / GAMMA > 1 + DISCOUNT_FAULT + seen.doubt / 2
     too_low = (
         _has_settled(seen) and max(first, overall) / GAMMA < 1 - DISCOUNT_FAULT - seen.doubt - seen.misfit
     )
-    if too_high or too_low:
+    if too_high or (too_low and not may_be_stale):
         return Finding(
             "failed",
             f"It was given γ = {GAMMA}, but its values shrink by a factor of {overall:.2f} with each step: "

@@ -1,5 +1,6 @@
 """Trained agents, loaded from a run folder. Loading reads arrays only, and runs no code from the folder."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from agents.arrays import Array, State, section
 from agents.learner import Recipe, Setup
+from agents.q_learning.recipe import QLearning
 from train.config import data_files
 from train.config.plan import Arm, Plan, Run
 from train.config.plugins import ENV, Plugin
@@ -30,12 +32,20 @@ class TrainedAgent:
         self.clock, self.time = arm.clock, int(state["time"])
         self.episode = self.time if arm.clock == "episode" else int(state["tallies/episodes"][place])
         self.diverged, self.uses_torch = bool(state["tallies/diverged"][place]), recipe.uses_torch()
+        self._recipe = recipe
         self._learner = recipe.learner(Setup(arm.problem, [run.gamma], [run.seed]))
         self.continuous = self._learner.problem.continuous
         self.scoring, self.critic = self._learner.scoring, self._learner.critic
         self._action_shape: tuple[int, ...] = getattr(arm.task, "action_shape", ())
         with np.errstate(all="ignore"):
             self._learner.restore(recipe.state_of_runs(section("learner", state), [place]))
+
+    @property
+    def n_steps(self) -> float:
+        """The most steps' rewards that one of its targets holds. `audit` reads it, as of a Stable-Baselines3 model."""
+        if not isinstance(recipe := self._recipe, QLearning):
+            return 1
+        return math.inf if recipe.notes else float(recipe.cures.n_step)
 
     def _rows(self, obs: Any) -> tuple[tuple[int, ...], Array]:
         """The shape of a number for each observation, and the observations as those of a population of one."""
