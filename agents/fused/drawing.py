@@ -100,7 +100,7 @@ def _choose(bounds: Array, totals: Array, streams: Array, learning: Array, windo
 
 
 @in_place_kernel
-def _step_back(
+def step_back(
     stored: Array, spans: Array, begun: Array, current: Array, ids: Array, valid: Array, rows: Array
 ) -> int:
     """Take one step back in each of the episodes in `current`, and begin a waiting one where one has run out.
@@ -142,5 +142,5 @@ def backwards(memory: Memory, spans: Array, side_by_side: int) -> Iterator[Batch
     begun, current = np.zeros(runs, np.int64), np.zeros((runs, size, 2), np.int64)
     while size:
         batch = memory.batch(size)
-        size = _step_back(memory.rows, spans, begun, current, batch.ids, batch.valid, batch.rows)
+        size = step_back(memory.rows, spans, begun, current, batch.ids, batch.valid, batch.rows)
         yield batch

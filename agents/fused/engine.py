@@ -24,8 +24,8 @@ class KernelEngine(Engine):
         )
         self._actions = self.heads * shape.outputs
         # numba reads plain tuples much faster than named ones.
-        self._sizes = tuple(shape)
-        self._choices = tuple(float(getattr(fitting, name)) for name in population.Method._fields)
+        self.sizes = tuple(shape)
+        self.choices = tuple(float(getattr(fitting, name)) for name in population.Method._fields)
 
     def predict(self, inputs: Array, live: Array, frozen: bool = False) -> Array:
         weights = self.copies if frozen else self.weights
@@ -38,13 +38,13 @@ class KernelEngine(Engine):
     def _values(self, weights: Array, rows: Array, column: int, live: Array) -> Array:
         to_fill, values = by_action(weights.shape[1], self.runs, rows.shape[1], self._actions)
         population.predict(
-            self._sizes, weights, self.fitting.scales, self.workspace, rows, column, live, to_fill
+            self.sizes, weights, self.fitting.scales, self.workspace, rows, column, live, to_fill
         )
         return values
 
     def fit(self, batch: Batch, targets: Array, rates: Array) -> None:
         population.fit(
-            *(self._sizes, self._choices, self.learned, self.steps, self.fitting.scales, self.workspace),
+            *(self.sizes, self.choices, self.learned, self.steps, self.fitting.scales, self.workspace),
             *(batch.rows, batch.valid, targets, rates),
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from agents import exploration
 from agents.arrays import Array, State, prefixed, section
-from agents.fused import drawing
+from agents.fused import backward_pass, drawing
 from agents.fused.memory import Batch, Memory
 from agents.learner import Learner, Setup, Step
 from agents.q_learning.parts import Parts
@@ -48,6 +48,7 @@ class QLearner(Learner):
         self._schedule = exploration.schedule_of(settings)
         self._due = np.zeros(problem.runs, np.bool_)
         self._for_oracle: list[tuple[Array, Array, Array]] = []
+        self._networks_for_whole_passes = backward_pass.networks_if_suited(parts, self.approximator)
 
     def act(self, x: Array, legal: Array | None, live: Array) -> Array:
         by_visits = self.settings.exploration == "visits"
@@ -80,6 +81,11 @@ class QLearner(Learner):
     def learn(self, learning: Array) -> None:
         """Replay, after the `learning` runs have each added a step or an episode to the memory."""
         self._prepare(learning)
+        if self._networks_for_whole_passes:  # the same as below, only faster
+            backward_pass.learn(
+                self._networks_for_whole_passes, self.targets.gammas[0], self.streams.replay, learning
+            )
+            return
         for batch in self.parts.replay.batches(self.memory, self.settings, self.streams.replay, learning):
             self._fit(batch, learning)
 

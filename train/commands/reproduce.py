@@ -29,10 +29,13 @@ def main(args: argparse.Namespace) -> None:
     flags = read_flags(args, _FLAGS)
     folder = Path(flags["out"] or f"runs/{flags['study']}").expanduser()
 
+    from train.running import pools
     from train.studies.reporting import write_report
     from train.studies.running import SizedStudy
     from train.views.report.outcome import print_outcome
 
     study = SizedStudy.of(flags["study"], flags["quick"], flags["seeds"])
-    study.train(folder, workers=flags["workers"], scheduler=flags["scheduler"])
-    print_outcome(*write_report([folder], workers=flags["workers"]))
+    with pools.kept(flags["workers"] or pools.cores()):
+        study.train(folder, workers=flags["workers"], scheduler=flags["scheduler"])
+        page, path = write_report([folder], workers=flags["workers"])
+    print_outcome(page, path)

@@ -14,6 +14,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import loky
@@ -28,6 +29,7 @@ _WORKER_ENV = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # a growing replay memory is no leak
 }
+_kept: ContextVar[Sequence[Executor]] = ContextVar("kept", default=())
 
 
 class _Deferred(Future[Any]):
@@ -69,9 +71,23 @@ def cores() -> int:
 
 
 @contextlib.contextmanager
+def kept(workers: int) -> Iterator[None]:
+    """Inside it, `local` lends from one pool, so that several sweeps start their workers only once."""
+    with local(workers) as lanes:
+        token = _kept.set(lanes())
+        try:
+            yield
+        finally:
+            _kept.reset(token)
+
+
+@contextlib.contextmanager
 def local(workers: int) -> Iterator[Lanes]:
     if workers <= 1:
         yield lambda: [InProcess()]
+        return
+    if lent := _kept.get()[:workers]:
+        yield lambda: lent
         return
     # loky starts fresh interpreters, and unlike spawn it does not run the user's script again.
     options = {"initializer": _follow, "initargs": (os.getpid(),), "env": _WORKER_ENV}
