@@ -50,10 +50,15 @@ class Field:
         return ranked_rows(self)
 
     @property
+    def deciding(self) -> str:
+        """The first measure of how well they do by which they do not all tie. Empty if there is none."""
+        outcomes = (measure for measure in self.measures if measure != "q_error")
+        return next((each for each in outcomes if any(row[f"{each}_rank"] > 1 for row in self.rows)), "")
+
+    @property
     def leaders(self) -> list[Row]:
-        """Those that rank first by the first measure. There are none if all do."""
-        first = [row for row in self.rows if row[f"{self.measures[0]}_rank"] == 1]
-        return first if len(first) < len(self.rows) else []
+        """Those that rank first by the `deciding` measure."""
+        return [row for row in self.rows if self.deciding and row[f"{self.deciding}_rank"] == 1]
 
 
 @dataclass(frozen=True)

@@ -221,7 +221,10 @@ def _others(summaries: Sequence[Summary], subject: Summary) -> str:
 def _all_went_well(summaries: Sequence[Summary]) -> str:
     learners = _learners(summaries)
     outcome = _extreme(learners, SUCCESS, "lowest") or _extreme(learners, "return", "lowest")
-    error = _extreme(learners, "overestimation", "highest") or _extreme(learners, "return_gap", "highest")
+    # If all values are too low, the highest error would be the mildest.
+    are_all_low = all(each.mean("overestimation") < 0 for each in learners)
+    error = _extreme(learners, "overestimation", "lowest" if are_all_low else "highest")
+    error = error or _extreme(learners, "return_gap", "highest")
     facts = ", and the ".join(filter(None, (outcome, error)))
     if SUCCESS in headline_measures([each.curve for each in summaries]) and not any(
         each.flags for each in summaries

@@ -126,3 +126,13 @@ def test_like_steps_are_ranked_at_the_end_and_a_run_that_diverged_cuts_no_one_sh
         (field,), _ = comparable([stopped, curve("b", env_steps=longer * steps, success_rate=1)])
         assert field.length == length
         assert [(row["success_rate_mean"], row["diverged"]) for row in field.rows] == [(1, 0), (0.5, 1)]
+
+
+def test_where_success_ties_the_loss_names_the_leader_and_the_error_never_does(curve):
+    noise = np.array([[0], [0.01], [0.02]])
+    good = curve("good", success_rate=0.9 + noise, policy_loss=0.1 + noise, q_error=2 + noise)
+    for loss, leaders in ((1.0, ["good"]), (0.1, [])):
+        (field,), _ = comparable(
+            [good, curve("poor", success_rate=0.3, policy_loss=loss + noise, q_error=noise)]
+        )
+        assert [row["name"] for row in field.leaders] == leaders

@@ -31,3 +31,14 @@ def test_a_class_that_a_worker_cannot_import_is_refused_by_the_name_of_its_modul
 def test_only_a_kill_is_put_down_to_memory(ending, message):
     with pytest.raises(UserError, match=message):
         call_in_a_worker(lambda: os.kill(os.getpid(), ending))
+
+
+def test_a_kept_pool_lends_the_same_workers_to_each_sweep_and_then_ends():
+    with pools.kept(3):
+        with pools.local(2) as first:
+            lent = first()
+        with pools.local(8) as second:
+            assert len(lent) == 2 and len(second()) == 3 and second()[:2] == lent
+            assert lent[0].submit(abs, -1).result() == 1
+    with pools.local(2) as afterwards:
+        assert not set(afterwards()) & set(lent)

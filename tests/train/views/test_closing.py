@@ -35,6 +35,11 @@ def scores(success, overestimation, **more):
             "and the highest overestimation is 0.300 (b at γ = 0.9).",
         ),
         (
+            [("a", 0.9, scores(0.9, -0.9)), ("b", 0.9, scores(1, -0.2))],
+            "No agent collapsed: the lowest success is 0.900 (a at γ = 0.9), "
+            "and the lowest overestimation is -0.900 (a at γ = 0.9).",
+        ),
+        (
             [("a", 0.9, scores(0.1, -0.4))],
             "a has not learned the task at γ = 0.9: its success is only 0.10, and its overestimation is -0.400.",
         ),

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Transform, offset_copy
 
 from train.analysis.rows import Row, grouped
 from train.formatting import show
@@ -105,8 +106,9 @@ class Lines:
         strip = max(len(self._troubled(part)) for part in groups.values())
         for axes, part in zip(panels, groups.values(), strict=True):
             x, scale = self._x(part), scales[self._y_name(part)]
-            for index, ((value,), line) in enumerate(grouped(part, self.series).items()):
-                self._draw_line(axes, scale, line, styles[value], index)
+            lines = grouped(part, self.series)
+            for index, ((value,), line) in enumerate(lines.items()):
+                self._draw_line(axes, scale, line, styles[value], index, len(lines))
             for level in self._random_levels(part):
                 axes.axhline(level, color=GREY, linestyle=":", linewidth=1.1)
             xs = {row[x] for row in rows if row.get(x) is not None}
@@ -132,7 +134,7 @@ class Lines:
         return sorted({self.random_levels[name] for name in names if name in self.random_levels})
 
     def _draw_line(
-        self, axes: Axes, scale: Scale, line: list[Row], style: dict[str, Any], index: int
+        self, axes: Axes, scale: Scale, line: list[Row], style: dict[str, Any], index: int, count: int
     ) -> None:
         x, colour = self._x(line), style["color"]
         if line[0][x] is None:
@@ -141,6 +143,7 @@ class Lines:
         line = sorted(line, key=lambda row: row[x])
         xs, mean = [row[x] for row in line], [row["mean"] for row in line]
         low, high = scale.intervals(line)
+        place: Transform = axes.transData
         if x in CLOCKS and len(line) > 1:
             every = max(1, len(xs) // 6)  # a few markers, staggered between the lines
             axes.plot(xs, mean, markevery=(index % every, every) if self.name_series else [], **style)
@@ -150,11 +153,14 @@ class Lines:
                 faint = min(0.45, 4 / len(seeds[0]))  # so that many seeds do not drown the mean
                 axes.plot(xs, seeds, color=colour, linewidth=0.5, alpha=faint, zorder=1.5)
         else:
-            axes.plot(xs, mean, **style)
-            axes.vlines(xs, low, high, color=colour, linewidth=1, alpha=0.7)
+            # Each line stands a little aside, or one's bars would hide another's.
+            aside = min(2.5, 8 / count) * (index - (count - 1) / 2)
+            place = offset_copy(axes.transData, cast(Canvas, axes.figure), x=aside, units="points")
+            axes.plot(xs, mean, transform=place, **style)
+            axes.vlines(xs, low, high, color=colour, linewidth=1, alpha=0.7, transform=place)
             if seeds := [(row[x], value) for row in line for value in row.get("single_seeds", ())]:
-                axes.plot(*np.transpose(seeds), color=colour, alpha=0.7, **SINGLE_SEED)
-        scale.mark_cuts(axes, "y", xs, line, color=colour)
+                axes.plot(*np.transpose(seeds), color=colour, alpha=0.7, transform=place, **SINGLE_SEED)
+        scale.mark_cuts(axes, "y", xs, line, color=colour, transform=place)
 
     @staticmethod
     def _draw_baseline(axes: Axes, scale: Scale, row: Row, colour: Any) -> None:

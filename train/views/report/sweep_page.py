@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from robot_nav.gap import Report
 from train.analysis import ranking, summary
 from train.analysis.diagnosis import diagnoses
+from train.analysis.intervals import estimate
 from train.analysis.q_errors import Errors, ExactLosses
 from train.formatting import counted
 from train.store.curve import Curve
@@ -36,6 +37,7 @@ def build(
         headlines=[
             f"By {clock}s: " * (len(by_clock) > 1) + _headline(own) for clock, own in by_clock.items()
         ],
+        unnoticed=_wrong_but_successful(curves),
         diagnosed=diagnoses(curves),
         fields=fields,
         left_out=left_out,
@@ -48,6 +50,17 @@ def build(
         label=label,
         ranking=ranking,
     )
+
+
+def _wrong_but_successful(curves: Sequence[Curve]) -> list[summary.Summary]:
+    """Those whose success hides values that are too high by a quarter of the range of returns, the highest first."""
+    found = []
+    for each in summary.summarise(curves):
+        low, high = each.curve.arm.task.return_bounds(each.curve.gamma)
+        does_well = each.mean(summary.SUCCESS) >= summary.LEARNED and not each.flags
+        if does_well and estimate(each.per_seed("overestimation")).low > (high - low) / 4:
+            found.append(each)
+    return sorted(found, key=lambda each: -each.mean("overestimation"))
 
 
 def _length(curves: Sequence[Curve]) -> str:

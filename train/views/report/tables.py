@@ -45,7 +45,12 @@ def summary_table(curves: Sequence[Curve]) -> Table:
     columns = {"agent": "name", "γ": "gamma"}
     columns |= {heading: key for heading, key in sizes.items() if len({row.get(key) for row in rows}) > 1}
     columns |= {label(measure): measure for measure in SHOWN if measure in known} | {"note": "note"}
-    caption = f"Means {final_period(curves)}, with 95% intervals. The CSV has every measure."
+    caption = f"Means {final_period(curves)}, with 95% intervals."
+    if summary.SUCCESS in known:
+        caption += (
+            " Those of success allow for seeds that were not run, and so are wide even if all seeds agree."
+        )
+    caption += " The CSV has every measure."
     return Table("summary", "Every agent and γ", caption, rows, columns)
 
 

@@ -3,6 +3,7 @@
 import base64
 import re
 import warnings
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -17,6 +18,8 @@ import train
 from train.cli import main
 from train.running.loop import Loop
 from train.views.figures import overview
+from train.views.report import sweep_page
+from train.views.report.outcome import texts
 
 TINY = {"agent": "tabular", "seeds": 3, "episodes": 4, "eval_every": 2, "starts": 3, "gamma": 0.9}
 
@@ -269,3 +272,17 @@ def test_runs_by_steps_and_runs_by_episodes_are_reported_apart(tmp_path):
     assert list(summary.q_error_mean) == pytest.approx(list(last.groupby("variant").q_error.mean()))
     for clock, other in (("step", "episode"), ("episode", "step")):
         assert {clock, other} & set(texts_of(tmp_path / f"report/learning-1-{clock}s.svg")) == {clock}
+
+
+def test_the_page_tells_of_wrong_values_behind_a_good_policy(swept, monkeypatch):
+    def made_up(curve):
+        values, is_wrong = curve.values.copy(), curve.gamma == 0.995 and curve.arm.settings.rule == "max"
+        values[..., curve.columns.index("success_rate")] = 0.9
+        values[..., curve.columns.index("overestimation")] = 1.8 * is_wrong + np.array([[-0.01], [0], [0.01]])
+        return replace(curve, values=values)
+
+    results = train.Results.read(swept)
+    curves = [made_up(each) for each in results.curves()]
+    monkeypatch.setattr(train.Results, "curves", lambda _: curves)
+    (told,) = [each for each in texts(sweep_page.build(results).html, "li") if "does well" in each]
+    assert "γ = 0.995" in told and told.endswith("its overestimation is 1.80 [1.78, 1.82].")
