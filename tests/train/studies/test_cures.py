@@ -231,6 +231,7 @@ def test_the_advice_follows_from_the_scores_whoever_wins(folder):
         "--agent dqn --rule good" in command and "not certain" in how_sure and "that of robust;" in how_sure
     )
     assert said("advice", plain, too_far)[0].startswith("Use dqn, with no cure")
+    assert "next best entry, dqn, has 0.50" in said("advice", plain, good)[0]
 
     by_mean, of_plain, of_robust, too_low = said("sentences", plain, too_far, good, robust)
     assert (

@@ -83,6 +83,7 @@ def test_the_chance_to_beat_is_mann_and_whitneys_statistic():
     found = chance_to_beat(mine, theirs)
     assert found.mean == pytest.approx(stats.mannwhitneyu(theirs, mine, axis=1).statistic.mean() / 16**2)
     assert chance_to_beat(theirs, mine) == pytest.approx((1 - found.mean, 1 - found.high, 1 - found.low))
+    assert chance_to_beat(mine, mine) == pytest.approx((0.5, math.nan, math.nan), nan_ok=True)
 
 
 def searched(ranges, score, whole=()):

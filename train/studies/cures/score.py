@@ -106,7 +106,8 @@ def chance_to_beat(scores: Array, others: Array) -> SeedEstimate:
     runs do, on either side, as in DeLong's method.
     """
     wins = (1 + np.sign(others[:, None, :] - scores[:, :, None])).mean(0) / 2
-    return _within(estimate(wins.mean(1) + wins.mean(0) - wins.mean()), 1)
+    per_seed = wins.mean(1) + wins.mean(0) - wins.mean()
+    return _within(estimate(per_seed.round(12)), 1)  # Rounding errors must not pass for a spread.
 
 
 def _within(found: SeedEstimate, highest: float) -> SeedEstimate:

@@ -92,6 +92,7 @@ class Standing:
         words = ["--agent", self.entry.agent, *["--plugin", "FILE"] * bool(self.tuned and self.tuned.code)]
         for name, value in self.entry.options.items():
             words += [f"--{name.replace('_', '-')}", show(value)]
+        words += ["--gamma", "1"] * self.entry.changes_the_task
         return shell.command("robot-nav", "train", *words, "--steps", str(LENGTH["steps"]))
 
     def beats(self, other: "Standing") -> bool:

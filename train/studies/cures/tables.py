@@ -1,7 +1,6 @@
 """The rows of the benchmark's tables and figures."""
 
 import itertools
-import math
 from collections.abc import Sequence
 
 from train.analysis import summary
@@ -39,9 +38,8 @@ def ablation_table(ranking: Ranking) -> Table:
         for each in (robust, *ranking.ablations)
     ]
     columns = {"entry": "name"} | _STATISTICS | {"bias": "bias", "beats robust": "beats_robust"}
-    lines = [_line(row) | {"beats_robust_mean": math.nan} if row is rows[0] else _line(row) for row in rows]
     caption = "The columns are those of the ranking, and the chance that a run beats one of robust's."
-    return Table("ablations", "One part at a time", caption, rows, columns, shown=lines)
+    return Table("ablations", "One part at a time", caption, rows, columns, shown=list(map(_line, rows)))
 
 
 def chance_rows(ranking: Ranking) -> tuple[list[Row], list[Row]]:
