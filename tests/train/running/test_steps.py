@@ -8,6 +8,7 @@ import train
 from train.cli import main
 from train.errors import UserError
 
+TAXI = next(name for name in gym.registry if name.startswith("Taxi"))  # its version depends on Gymnasium's
 SMALL = {"gamma": 0.9, "seeds": 3, "eval_every": 50, "starts": 3, "workers": 1, "tensorboard": False}
 
 
@@ -27,7 +28,7 @@ def logged(results):
         {"agent": ["dqn", "sigmoid"], "auto_cost": "residual", "td_lambda": 0.5, "memory": 40},
         {"agent": ["dqn", "tabular"], "oracle": "choice", "env": "RobotNavSlippery-v0"},
         {"agent": "dqn", "env": "CartPole-v1"},
-        {"agent": "q-learning", "env": "Taxi-v4", "time_limit": 30},
+        {"agent": "q-learning", "env": TAXI, "time_limit": 30},
     ],
 )
 def test_runs_stop_in_mid_episode_and_go_on_exactly(options, tmp_path):
