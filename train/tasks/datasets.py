@@ -43,7 +43,8 @@ def full_name(name: str) -> str:
     """Minari's names end in a version, which is 0 unless it is given."""
     if not re.fullmatch(r"([-\w]{2,}/)*[-\w]+", name):
         raise UserError(
-            f"a dataset's name holds letters, digits, - and _, as in robot/expert-v0; got {name!r}"
+            "a dataset's name holds letters, digits, - and _, at least two of them before a /, "
+            f"as in robot/expert-v0; got {name!r}"
         )
     return name if re.search(r"[^/]-v\d+$", name) else f"{name}-v0"
 

@@ -84,9 +84,11 @@ def find_spec(env_id: str) -> EnvSpec:
 
 
 def is_stock(env: Any) -> bool:
-    """Whether this is the id of one of our envs or Gymnasium's."""
+    """Whether this is the id of one of our envs or Gymnasium's, registered with no wrappers of the user's choice."""
     spec = gym.registry.get(env) if isinstance(env, str) else None
-    return spec is not None and str(spec.entry_point).startswith(("gymnasium.", "robot_nav."))
+    if spec is None or spec.additional_wrappers:
+        return False
+    return str(spec.entry_point).startswith(("gymnasium.", "robot_nav."))
 
 
 def registered_arguments(spec: EnvSpec) -> str:
@@ -94,9 +96,15 @@ def registered_arguments(spec: EnvSpec) -> str:
 
 
 def maker_of_spec(spec: EnvSpec, keywords: Mapping[str, Any]) -> EnvMaker:
-    return functools.partial(
-        gym.make, replace(spec, kwargs={**spec.kwargs, **keywords}), disable_env_checker=True
-    )
+    from robot_nav.snapshot import running_normalisers
+
+    with_keywords = replace(spec, kwargs={**spec.kwargs, **keywords})
+    maker = functools.partial(gym.make, with_keywords, disable_env_checker=True)
+    if not is_stock(spec.id):
+        with make_first(maker, spec) as env:
+            if running_normalisers(env):
+                return maker_of_object(env, {})
+    return maker
 
 
 def maker_of_object(env: Any, keywords: Mapping[str, Any]) -> EnvMaker:

@@ -31,8 +31,8 @@ class GymTask(Task):
     """The fields that take no part in equality say what was found out about the env, once, before training."""
 
     arguments: str
-    """Lets a folder tell when the env has changed: the keywords that it is registered with, or for an object, a
-    digest of how it plays."""
+    """Lets a folder tell when the env has changed: the keywords that it is registered with, or a digest of how it
+    plays if it is an object or has a normaliser."""
     actions: int = field(compare=False)
     first_action: int = field(compare=False)
     discrete: bool = field(compare=False)
@@ -64,9 +64,8 @@ class GymTask(Task):
 
     @property
     def may_remember(self) -> bool:
-        """Gymnasium's own envs do not, and nor does a table."""
-        entry_point = getattr(gym.registry.get(self.env), "entry_point", "") if self.registered else ""
-        return not (self.plays_table or str(entry_point).startswith("gymnasium."))
+        """Our own envs and Gymnasium's do not, and nor does a table."""
+        return not (self.plays_table or (self.registered and env_source.is_stock(self.env)))
 
     def with_code_of(self, fresh: Self) -> Self:
         return replace(self, pickled_maker=fresh.pickled_maker)
@@ -177,6 +176,7 @@ def make_gym_task(
 ) -> GymTask:
     """Make the env, and find out what a learner needs to know about it."""
     from robot_nav.copies import DEFAULT_TIME_LIMIT, time_limit_of
+    from robot_nav.snapshot import Snapshot
     from train.tasks.probe import probe
 
     spec = env_source.find_spec(env) if isinstance(env, str) else None
@@ -184,13 +184,14 @@ def make_gym_task(
     with env_source.make_first(maker, spec) as first:
         name = spec.id if spec else first.spec.id if first.spec else type(first.unwrapped).__name__
         limit = time_limit or time_limit_of(first) or DEFAULT_TIME_LIMIT
+    is_copied = isinstance(maker, Snapshot)
     maker = functools.partial(env_source.make_limited, maker, limit)
     found, digest = probe(name, maker)
     task = GymTask(
         name,
         limit,
         value_range,
-        env_source.registered_arguments(spec) if spec else digest,
+        env_source.registered_arguments(spec) if spec and not is_copied else digest,
         **found,
         keywords=env_source.keyword_words(keywords),
         registered=spec is not None,

@@ -1,8 +1,11 @@
 """Steps as a clock, and runs that stop in the middle of an episode."""
 
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 
 import train
 from train.cli import main
@@ -96,3 +99,40 @@ def test_an_env_that_remembers_earlier_episodes_goes_on_exactly(tmp_path):
     run(tmp_path / "broken", episodes=20, **options)
     broken, whole = (run(tmp_path / name, episodes=40, **options) for name in ("broken", "whole"))
     assert logged(broken) == logged(whole) and whole.curves()[0]["training_return"][:, -1].min() > 0
+
+
+def test_a_registered_env_with_wrappers_of_its_own_goes_on_exactly(tmp_path, monkeypatch):
+    # Its rewards depend on all earlier steps, though the env under the wrapper is Gymnasium's.
+    gym_cart = gym.registry["CartPole-v1"].entry_point
+    monkeypatch.setitem(sys.modules, "own_wrappers", sys.modules[__name__])
+    wrapper = WrapperSpec("Tires", "own_wrappers:Tires", {})
+    monkeypatch.setitem(
+        gym.registry, "Tires-v0", EnvSpec("Tires-v0", gym_cart, additional_wrappers=(wrapper,))
+    )
+    options = {"agent": "q-learning", "env": "Tires-v0", "eval_every": 2, "bins": 2}
+    run(tmp_path / "broken", episodes=2, **options)
+    broken, whole = (run(tmp_path / name, episodes=4, **options) for name in ("broken", "whole"))
+    assert logged(broken) == logged(whole)
+
+
+class Tires(gym.RewardWrapper):
+    steps = 0
+
+    def reward(self, reward):
+        self.steps += 1
+        return reward / self.steps
+
+
+def test_a_normaliser_stands_still_in_a_registered_env_as_in_one_that_is_passed(tmp_path, monkeypatch):
+    def make():
+        return gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
+
+    monkeypatch.setitem(gym.registry, "Normalised-v0", EnvSpec("Normalised-v0", make))
+    with pytest.warns(UserWarning, match="will keep the statistics of 3,000 random steps"):
+        by_id, passed = (
+            run(tmp_path / name, agent="dqn", env=env, steps=50)
+            for name, env in (("a", "Normalised-v0"), ("b", make))
+        )
+        loaded = train.load(tmp_path / "a").task.make_env()
+    assert logged(by_id) == logged(passed)
+    assert (loaded.reset(seed=0)[0] == by_id.plan.arms[0].task.make_env().reset(seed=0)[0]).all()
