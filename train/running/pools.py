@@ -5,6 +5,7 @@ population that stays in its lane stays in memory.
 """
 
 import contextlib
+import functools
 import logging
 import os
 import re
@@ -17,6 +18,7 @@ from concurrent.futures import Executor, Future
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import cloudpickle
 import loky
 import psutil
 
@@ -101,17 +103,39 @@ def local(workers: int) -> Iterator[Lanes]:
             lane.shutdown(kill_workers=True)
 
 
+def _cannot_pass(cause: str) -> str:
+    return (
+        f"your code cannot pass between processes ({cause}).\n"
+        "Put it in a plug-in file, or in a module that the workers can import."
+    )
+
+
 def _why_broken(error: Exception) -> str:
     if error.__cause__:  # the traceback of unpickling
-        cause = str(error.__cause__).strip('"\n').splitlines()[-1]
-        return (
-            f"your code cannot pass between processes ({cause}).\n"
-            "Put it in a module that can be imported, or in a plug-in file, or use one worker."
-        )
+        return _cannot_pass(str(error.__cause__).strip('"\n').splitlines()[-1])
     ending = "".join(re.findall(r"exit codes of the workers are \{(.*)\}", str(error)))
     if ending and "SIGKILL" not in ending:  # which is how the system ends a process that takes too much
         return f"a worker crashed, with {ending}; to see where, use one worker"
     return "a worker died, perhaps out of memory; the same command continues from here"
+
+
+class _AsBytes(Executor):
+    """Dask would wait for ever for a call that its worker cannot unpickle, so the call unpickles itself."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        call = functools.partial(function, *args, **kwargs)
+        return self._executor.submit(_unpickle_and_call, cloudpickle.dumps(call))
+
+
+def _unpickle_and_call(pickled: bytes) -> Any:
+    try:
+        call = cloudpickle.loads(pickled)
+    except (ImportError, AttributeError) as error:
+        raise UserError(_cannot_pass(f"{type(error).__name__}: {error}")) from None
+    return call()
 
 
 @contextlib.contextmanager
@@ -126,7 +150,7 @@ def cluster(address: str) -> Iterator[Lanes]:
         raise UserError(
             f"cannot reach a Dask scheduler at {address}: {str(error).splitlines()[0]}"
         ) from error
-    executor = client.get_executor(pure=False)
+    executor = _AsBytes(client.get_executor(pure=False))
     with contextlib.ExitStack() as stack:
         # Dask logs a lost connection at length, where one line will do.
         for logger in map(logging.getLogger, ("distributed", "distributed.client")):

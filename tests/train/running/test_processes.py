@@ -7,10 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import psutil
 import pytest
+
+import train
+from train.errors import UserError
 
 BIN = Path(sys.executable).parent
 SWEEP = (
@@ -164,7 +168,7 @@ def messages(process):
 
 
 def test_a_cluster_gives_the_local_result_though_a_worker_and_then_the_scheduler_die(
-    home, unbroken, tmp_path
+    home, unbroken, tmp_path, monkeypatch
 ):
     def dask(*arguments):
         loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -190,6 +194,11 @@ def test_a_cluster_gives_the_local_result_though_a_worker_and_then_the_scheduler
         assert process.poll() is None, process.communicate()[1]
         workers[0].kill()
         assert finish(process, out) == unbroken
+
+        monkeypatch.setitem(sys.modules, "only_here", module := types.ModuleType("only_here"))
+        exec("def mine(q): return q.max(-1)", vars(module))
+        with pytest.raises(UserError, match="No module named 'only_here'"):
+            train.run(agent="dqn", rule=module.mine, seeds=1, scheduler=address, out=tmp_path / "unknown")
 
         process = start(home, out, "--scheduler", address, "--episodes", "1000")
         stack.callback(process.kill)
