@@ -121,27 +121,32 @@ def by_clock(summaries: Sequence[Summary]) -> dict[Clock, list[Summary]]:
 
 def final_stretch(curves: Sequence[Curve]) -> str:
     """What the final means of curves on one clock cover, such as "the last 50 of 300 episodes"."""
-    clock, lengths = curves[0].arm.clock, {int(curve.times[-1]) for curve in curves}
     if all(curve.times[-1] <= curve.final_span for curve in curves):
         return _all_of(curves)
-    of_all = f" of {max(lengths):,}" if len(lengths) == 1 else ""
-    return f"the last {_from_to(curve.final_span for curve in curves)}{of_all} {clock}s"
+    if len({curve.times[-1] for curve in curves}) == 1:
+        return f"the last {curves[0].final_span:,} of {lengths(curves)}"
+    return f"the last {_from_to((curve.final_span for curve in curves), curves[0].arm.clock)}"
 
 
 def extent(summaries: Sequence[Summary], final: bool = True) -> str:
     """What the means of runs on one clock cover, such as "8 seeds and the last 50 of 300 episodes"."""
-    curves, runs = [each.curve for each in summaries], _from_to(each.runs for each in summaries)
-    return f"{runs} seed{'s' * (runs != '1')} and {final_stretch(curves) if final else _all_of(curves)}"
+    curves, seeds = [each.curve for each in summaries], _from_to((each.runs for each in summaries), "seed")
+    return f"{seeds} and {final_stretch(curves) if final else _all_of(curves)}"
+
+
+def lengths(curves: Sequence[Curve]) -> str:
+    """Such as "100 to 300 episodes", of curves on one clock."""
+    return _from_to((int(curve.times[-1]) for curve in curves), curves[0].arm.clock)
 
 
 def _all_of(curves: Sequence[Curve]) -> str:
-    clock, lengths = curves[0].arm.clock, {int(curve.times[-1]) for curve in curves}
-    return counted(max(lengths), clock) if len(lengths) == 1 else f"all {clock}s"
+    are_equal = len({curve.times[-1] for curve in curves}) == 1
+    return lengths(curves) if are_equal else f"all {curves[0].arm.clock}s"
 
 
-def _from_to(counts: Iterable[int]) -> str:
-    least, *more = sorted(set(counts))
-    return f"{least:,} to {more[-1]:,}" if more else f"{least:,}"
+def _from_to(counts: Iterable[int], noun: str) -> str:
+    *fewer, most = sorted(set(counts))
+    return f"{fewer[0]:,} to {counted(most, noun)}" if fewer else counted(most, noun)
 
 
 def label(arm: Arm) -> str:

@@ -7,7 +7,6 @@ from train.analysis import ranking, summary
 from train.analysis.diagnosis import diagnoses
 from train.analysis.intervals import estimate
 from train.analysis.q_errors import Errors, ExactLosses
-from train.formatting import counted
 from train.store.curve import Curve
 from train.store.results import Results
 from train.views import closing
@@ -25,7 +24,7 @@ def build(
 ) -> Page:
     """Each kind of measured error adds its sections. A `notice` stands in the opening."""
     curves = results.curves()
-    by_clock = summary.by_clock(curves)
+    summaries = summary.summarise(curves)
     fields, left_out = ranking.comparable(curves)
     measures = closing.headline_measures(curves)
     kinds = (sweep.against_gamma, sweep.against_numbers, sweep.side_by_side, sweep.one_column)
@@ -33,11 +32,9 @@ def build(
         "views/report/sweep.html",
         results=results,
         folders=[path.resolve().name for path in results.paths],
-        lengths=[_length(own) for own in by_clock.values()],
-        headlines=[
-            f"By {clock}s: " * (len(by_clock) > 1) + _headline(own) for clock, own in by_clock.items()
-        ],
-        unnoticed=_wrong_but_successful(curves),
+        lengths=[closing.lengths(own) for own in summary.by_clock(curves).values()],
+        headline=_headline(summaries) if curves else "",
+        unnoticed=_wrong_but_successful(summaries),
         diagnosed=diagnoses(curves),
         fields=fields,
         left_out=left_out,
@@ -52,10 +49,10 @@ def build(
     )
 
 
-def _wrong_but_successful(curves: Sequence[Curve]) -> list[summary.Summary]:
+def _wrong_but_successful(summaries: Sequence[summary.Summary]) -> list[summary.Summary]:
     """Those whose success hides values that are too high by a quarter of the range of returns, the highest first."""
     found = []
-    for each in summary.summarise(curves):
+    for each in summaries:
         low, high = each.curve.arm.task.return_bounds(each.curve.gamma)
         does_well = each.mean(summary.SUCCESS) >= summary.LEARNED and not each.flags
         if does_well and estimate(each.per_seed("overestimation")).low > (high - low) / 4:
@@ -63,15 +60,9 @@ def _wrong_but_successful(curves: Sequence[Curve]) -> list[summary.Summary]:
     return sorted(found, key=lambda each: -each.mean("overestimation"))
 
 
-def _length(curves: Sequence[Curve]) -> str:
-    """Such as "100 to 300 episodes", of curves that share a clock."""
-    ends = sorted({int(curve.times[-1]) for curve in curves})
-    return f"{ends[0]:,} to " * (len(ends) > 1) + counted(ends[-1], curves[0].arm.clock)
-
-
-def _headline(curves: Sequence[Curve]) -> str:
+def _headline(summaries: Sequence[summary.Summary]) -> str:
     """The sentence that training ended with, and the footnote that it may point to."""
-    table = closing.closing_table(summary.summarise(curves))
+    table = closing.closing_table(summaries)
     mark = closing.BOUNDED
     if mark in table.verdict and mark in table.meanings:
         return f"{table.verdict} ({mark}: {table.meanings[mark]})"

@@ -66,7 +66,7 @@ def ranking_lines(fields: Sequence[ranking.Field]) -> tuple[list[Row], list[Row]
             if any(each.curves[0].arm.clock == "episode" for each in fields):
                 line["steps"] = f"{row['steps']:,}" if "steps" in row else ""
             for measure in measures:
-                ranked = f"{cell(row, measure)} ({places[measure][index]})"
+                ranked = unbroken(f"{cell(row, measure)} ({places[measure][index]})")
                 line[label(measure)] = ranked if measure in field.measures else ""
             line["cost"] = "" if math.isnan(row["cost"]) else significant(row["cost"], 3)
             lines.append(line | {"note": cell(row, "note")})
