@@ -64,7 +64,9 @@ def test_a_quick_study_is_part_of_the_full_one(study):
     full, quick = study.sweeps(size), study.sweeps(replace(size, quick=True, seeds=study.quick_seeds))
     for part, keys in quick.items():
         assert as_set(keys["gamma"]) <= as_set(full[part]["gamma"]) and keys["seeds"] < full[part]["seeds"]
-        assert keys | {"gamma": 0, "seeds": 0} == full[part] | {"gamma": 0, "seeds": 0}
+        assert set(keys.get("ridge", ())) <= set(full[part].get("ridge", ()))
+        free = {"gamma": 0, "seeds": 0, "ridge": 0}
+        assert keys | free == full[part] | free
 
 
 def test_the_paper_page_has_every_figure_and_verdict(folder):
@@ -80,7 +82,7 @@ def test_the_paper_page_has_every_figure_and_verdict(folder):
     exact = pd.read_csv(folder / "report/exact-loss.csv")
     assert list(exact.bound_mean) == pytest.approx(list(2 * exact.epsilon_mean / (1 - exact.gamma)))
     assert (exact.loss_mean > 0).all()
-    assert pd.read_csv(folder / "report/ridge.csv").ridge.nunique() == 4
+    assert pd.read_csv(folder / "report/ridge.csv").ridge.tolist()[::3] == [0.0005, 0.05, 0.005]
 
 
 def test_figure_3_is_the_mean_of_metrics_csv(folder):

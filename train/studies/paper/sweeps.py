@@ -20,7 +20,7 @@ _TUNED_FOR_ADAM = {
     "rbf-sigmoid": {"learning_rate": 0.00338, "init_scale": 3.19, "epsilon": 0.0201, "explore_episodes": 14},
     "rbf-linear": {"learning_rate": 0.00715, "init_scale": 0.928, "epsilon": 0.435, "explore_episodes": 15},
 }
-_OTHER_RIDGES = (0.0005, 0.05, 0.5)
+_OTHER_RIDGES = (0.0005, 0.05, 0.5)  # The first two lie on either side of the collapse.
 
 
 def sweeps(size: Size) -> Sweeps:
@@ -37,6 +37,10 @@ def sweeps(size: Size) -> Sweeps:
         ADAM: side | adam | {"gamma": (0.9, FAILING_GAMMA) if size.quick else FEW_GAMMAS},
         RIDGE: side
         | half_of_the_seeds
-        | {"agent": "instance", "gamma": FAILING_GAMMA, "ridge": _OTHER_RIDGES},
+        | {
+            "agent": "instance",
+            "gamma": FAILING_GAMMA,
+            "ridge": _OTHER_RIDGES[:2] if size.quick else _OTHER_RIDGES,
+        },
         SLIPPERY: side | half_of_the_seeds | slippery | {"gamma": (0.5, FAILING_GAMMA)},
     }
