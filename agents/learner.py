@@ -34,7 +34,7 @@ class Problem:
     """(runs,) the lowest value that each run must be able to express."""
     value_high: Array
     """(runs,) and the highest."""
-    discrete: bool = False
+    discrete_observations: bool = False
     """Whether every number of an observation is a whole number from `low` to `high`."""
     masked: bool = False
     """Whether some actions are illegal in some states."""

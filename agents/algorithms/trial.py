@@ -65,7 +65,7 @@ class Trial:
         drawn = [
             np.random.default_rng([seed, time]).uniform(low, high, (count, len(low))) for seed in self.seeds
         ]
-        return np.array(np.round(drawn) if self.problem.discrete else drawn, np.float32)
+        return np.array(np.round(drawn) if self.problem.discrete_observations else drawn, np.float32)
 
     def play(self, steps: int) -> Array:
         """Gives each run's actions, and then its values at a few states."""

@@ -86,7 +86,7 @@ def _move(
 def _bins(settings: Settings, problem: Problem) -> list[int]:
     """The number of bins along each axis of an observation."""
     spans = (problem.high - problem.low).tolist()
-    return [int(span) + 1 if problem.discrete else settings.bins for span in spans]
+    return [int(span) + 1 if problem.discrete_observations else settings.bins for span in spans]
 
 
 class Table(Approximator):
@@ -118,7 +118,7 @@ class Table(Approximator):
 
     @classmethod
     def idle_on(cls, problem: Problem) -> set[str]:
-        return {"bins"} if problem.discrete else set()
+        return {"bins"} if problem.discrete_observations else set()
 
     @classmethod
     def starts_alike(cls, settings: Settings) -> bool:
@@ -127,7 +127,7 @@ class Table(Approximator):
     @classmethod
     def bytes_needed(cls, settings: Settings, problem: Problem, steps: float) -> float:
         if (cells := math.prod(_bins(settings, problem))) > MAX_CELLS:
-            remedy = "try a network, such as --agent dqn" if problem.discrete else "lower --bins"
+            remedy = "try a network, such as --agent dqn" if problem.discrete_observations else "lower --bins"
             raise ValueError(f"the table would have {cells} cells, and the limit is {MAX_CELLS}; {remedy}")
         return 100.0 * cells * problem.actions
 
@@ -140,7 +140,7 @@ class Table(Approximator):
         self.bins = np.array(_bins(settings, problem))
         self.low = problem.low.astype(np.float32)
         spans = (problem.high - problem.low).astype(np.float64)
-        self.bins_per_unit = np.ones(len(spans)) if problem.discrete else self.bins / spans
+        self.bins_per_unit = np.ones(len(spans)) if problem.discrete_observations else self.bins / spans
         runs, cells = problem.runs, int(self.bins.prod())
         self.table = np.zeros((runs, self.estimators, cells, problem.actions), np.float32)
         if settings.initial_spread:

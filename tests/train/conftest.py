@@ -1,4 +1,4 @@
-"""Curves made by hand, so that what a summary should say is known, and a short cut to Gymnasium's tasks."""
+"""Curves made by hand, so that what a summary should say is known, and two short cuts."""
 
 import warnings
 from dataclasses import dataclass
@@ -36,6 +36,16 @@ def stock_envs_are_probed_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(probe, "probe", remembering)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_fonts():
+    """Embedding TrueType in PDFs takes two fifths of a report's time. A file that needs it overrides this fixture."""
+    from train.views.figures.canvas import _STYLE
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(_STYLE, "pdf.fonttype", 3)
         yield
 
 

@@ -41,10 +41,8 @@ class Episodes:
     def step(self, actions: Array, live: Array) -> tuple[Array, Array]:
         if self._keeps_any:
             if not self._room:
-                self._actions, self._room = (
-                    grown(self._actions, int(self._lengths.max()) + _SPARE_STEPS),
-                    _SPARE_STEPS,
-                )
+                self._room = _SPARE_STEPS
+                self._actions = grown(self._actions, int(self._lengths.max()) + self._room)
             self._room -= 1
             _write(self._actions, self._lengths, actions.reshape(len(live), -1), live)
         return self.copies.step(actions, live)

@@ -94,18 +94,8 @@ class Tallies:
         self, live: Array, choice: Array, rewards: Array, terminated: Array, truncated: Array
     ) -> Array:
         """Gives the TD error of each run's step before this one, or NaN."""
-        _note_step(
-            *(
-                self.gammas,
-                self._counts,
-                self.diverged,
-                self.recent,
-                self.rewards,
-                self._pending,
-                self._errors,
-            ),
-            *(live, choice, rewards, terminated, truncated),
-        )
+        sums = self._counts, self.diverged, self.recent, self.rewards, self._pending, self._errors
+        _note_step(self.gammas, *sums, live, choice, rewards, terminated, truncated)
         return self._errors
 
     def note_starts(self, starting: Array, observations: Array, actions: Array) -> None:

@@ -76,7 +76,8 @@ class QFunction(nn.Module):
         super().__init__()
         self.estimators = nn.ModuleList(estimators)
         self.features, self.acts_on = problem.features, acts_on
-        self.size, self.takes_numbers = len(problem.low), problem.discrete and len(problem.low) == 1
+        self.size = len(problem.low)
+        self.takes_numbers = problem.discrete_observations and self.size == 1
 
     def forward(self, observations: Tensor) -> Tensor:
         rows = torch.as_tensor(observations).detach().float().cpu().numpy()

@@ -38,7 +38,7 @@ def _usual_inputs(problem: Problem) -> Array:
     """Of observations from all over their range, and the same for every run."""
     stream, shape = np.random.default_rng(0), (128, len(problem.low))
     observations = stream.uniform(problem.low, problem.high, shape).astype(np.float32)
-    return problem.features(observations.round() if problem.discrete else observations)
+    return problem.features(observations.round() if problem.discrete_observations else observations)
 
 
 class Networks(Approximator):

@@ -36,6 +36,11 @@ def tiny_studies():
         yield
 
 
+@pytest.fixture(scope="module")
+def quick_fonts():
+    """These reports have the real fonts, as those that workers draw do."""
+
+
 def reproduce(folder, *flags):
     return main(["reproduce", "--out", str(folder), "--workers", "1", *flags])
 
@@ -77,6 +82,7 @@ def test_the_paper_page_has_every_figure_and_verdict(folder):
         "final-success",
     }
     assert not [name for name in figures if "…" in (folder / f"report/{name}.svg").read_text("utf-8")]
+    assert b"/FontFile2" in (folder / "report/figure-3.pdf").read_bytes()  # TrueType, as journals ask
     assert pd.read_csv(folder / "report/verdicts.csv").evidence.count() == 9
     assert pd.read_csv(folder / "report/diagnosis.csv").name.nunique() == 6
     exact = pd.read_csv(folder / "report/exact-loss.csv")
