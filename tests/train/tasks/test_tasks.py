@@ -160,7 +160,7 @@ def test_features_by_hand():
     row = rooms.rows({"room": 2, "place": [1, 4]})
     assert sorted(rooms.problem([0.9]).features(row).tolist()) == [-0.5, 0, 0, 1, 1]
     blackjack = make_task("Blackjack-v1", {}).problem([1.0])
-    assert blackjack.discrete
+    assert blackjack.discrete_observations
     assert blackjack.features(np.array([20, 3, 1])).nonzero()[0].tolist() == [20, 32 + 3, 43 + 1]
     seen = np.random.default_rng(0).uniform(-3, 3, (2, 5, 4))
     expected = [(seen[..., ::2] - [0.5, 0.4]) * [3, 5], np.sin(seen[..., 1::2]), np.cos(seen[..., 1::2])]
