@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -7,6 +8,8 @@ from train.config.arms import requested
 from train.config.plan import Population
 from train.config.request import Config
 from train.running.training import Job, Training
+
+TAXI = next(name for name in gym.registry if name.startswith("Taxi"))  # its version depends on Gymnasium's
 
 
 def training(**options):
@@ -55,7 +58,7 @@ def test_a_whole_pass_learns_exactly_what_its_single_steps_do(monkeypatch, optio
         {"action_gap": 0.5},
         {"bounded": True},
         {"side_by_side": 2},
-        {"env": "Taxi-v4"},
+        {"env": TAXI},
     ],
     ids=str,
 )

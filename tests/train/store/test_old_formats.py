@@ -8,6 +8,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +19,7 @@ from train.cli import main
 from train.errors import UserError
 from train.store import folder as folder_module
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* keeps the settings")
+pytestmark = pytest.mark.filterwarnings("ignore:.* keeps the settings", "ignore:interrupted.* is missing")
 FORMAT_1 = [
     "agents",
     "rules",
@@ -87,6 +88,8 @@ def test_it_opens_whole_without_being_written_to(version, name):
 @of_formats(2)
 @pytest.mark.parametrize("name", FORMAT_2)
 def test_its_runs_go_on_as_the_released_version_went_on(version, name):
+    if name == "taxi" and command(name)["env"] not in gym.registry:
+        pytest.skip("this Gymnasium has another version of Taxi than the folder was trained on")
     old, place = (
         train.Results.read(name).plan,
         {"out": name, "plugin": command(name).get("plugin"), "workers": 1},
