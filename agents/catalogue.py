@@ -12,7 +12,7 @@ from agents.approximators.instances import Instances
 from agents.approximators.network.networks import Networks, own_network
 from agents.approximators.table import Table
 from agents.learner import Recipe
-from agents.options import COMMON, OF_TARGETS, Option, Settings
+from agents.options import BY_STEPS, COMMON, OF_TARGETS, Option, Settings
 from agents.q_learning.recipe import QLearning
 from agents.q_learning.replay import REPLAYS
 from agents.rules import RULES
@@ -48,8 +48,12 @@ def revision_of(settings: Settings) -> int:
 
 def with_newer_options(stored: Mapping[str, Any]) -> Settings:
     """Stored settings, in which the cures that they are too old to know of are switched off."""
-    newer = () if "algorithm" in stored else ("action_gap", "n_step", "bounded")
-    return Settings(stored, **{name: OF_TARGETS[name].default for name in newer if name not in stored})
+    if "algorithm" in stored:
+        return Settings(stored)
+    newer = [*OF_TARGETS.keys() - {"trace"}, *(BY_STEPS[name] for name in BY_STEPS if name in stored)]
+    return Settings(
+        stored, **{name: BUILT_IN_OPTIONS[name].default for name in sorted(newer) if name not in stored}
+    )
 
 
 def _derives(part: Any, module: str, name: str) -> bool:
@@ -110,6 +114,11 @@ class Catalogue:
         A ValueError says which parts are unknown or do not go together.
         """
         given = {**preset, **values}
+        for by_episodes, by_steps in BY_STEPS.items():
+            if by_episodes in values and by_steps not in values:
+                given.pop(by_steps, None)
+            elif values.get(by_episodes) and values.get(by_steps):
+                raise ValueError(f"give {by_episodes} or {by_steps}, not both")
         chosen, algorithm = Settings(given), given.get("algorithm")
         if not algorithm:
             only_in_preset = preset.keys() - values.keys()
@@ -120,6 +129,7 @@ class Catalogue:
         idle = {
             name for name, o in options.items() if o.needs and getattr(full, o.needs[0], None) != o.needs[1]
         }
+        idle |= {by_episodes for by_episodes, by_steps in BY_STEPS.items() if full.get(by_steps)}
         if algorithm not in self.algorithms:  # A user's algorithm is a cure itself, to be swept beside ours.
             for name in sorted(given.keys() - options.keys()):
                 option = BUILT_IN_OPTIONS.get(name)
@@ -153,7 +163,7 @@ class Catalogue:
         """The options of Q-learning that have no effect beside the others."""
         idle = self.approximators[full.approximator].idle_options(full)
         if full.exploration == "visits":
-            idle.add("explore_episodes")
+            idle |= {"explore_episodes", "explore_steps"}
         if full.replay == "none" and full.learn_every == "step":  # only the newest step is kept
             idle.add("memory")
         parts = self._q_learning(full)

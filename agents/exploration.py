@@ -11,19 +11,19 @@ from robot_nav.jit import in_place_kernel, kernel
 
 EPSILON, BOLTZMANN, VISITS = range(3)
 Schedule = tuple[float, float, float]
-"""The way of exploring, its final ε or temperature, and the episodes that it takes to get there."""
+"""The way of exploring, its final ε or temperature, and the episodes or steps that it takes to get there."""
 AT_RANDOM = float(EPSILON), 1.0, 0.0
 
 
 def schedule_of(settings: Settings) -> Schedule:
     way = ("epsilon", "boltzmann", "visits").index(settings.exploration)
     final = settings.temperature if way == BOLTZMANN else settings.epsilon
-    return float(way), float(final), float(settings.explore_episodes)
+    return float(way), float(final), float(settings.explore_steps or settings.explore_episodes)
 
 
 @in_place_kernel
 def _level(schedule: Schedule, count: int) -> float:
-    """ε or the temperature, after `count` episodes, or for VISITS at the `count`th visit to a state."""
+    """ε or the temperature, after `count` episodes or steps, or for VISITS at the `count`th visit to a state."""
     way, final, span = schedule
     if way == VISITS:  # van Hasselt (2010)
         return 1 / math.sqrt(count)
@@ -32,9 +32,10 @@ def _level(schedule: Schedule, count: int) -> float:
     return float(final**progress) if way == BOLTZMANN else progress * final + (1 - progress)
 
 
-def level(settings: Settings, episodes: int) -> float:
-    """ε or the temperature after so many episodes. NaN if it differs from state to state."""
-    return math.nan if settings.exploration == "visits" else _level(schedule_of(settings), episodes)
+def level(settings: Settings, episodes: int, steps: int) -> float:
+    """ε or the temperature after so many episodes and steps. NaN if it differs from state to state."""
+    count = steps if settings.explore_steps else episodes
+    return math.nan if settings.exploration == "visits" else _level(schedule_of(settings), count)
 
 
 @kernel

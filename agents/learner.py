@@ -60,7 +60,7 @@ class Problem:
 
     @cached_property
     def value_scale(self) -> Array:
-        """(runs,) half the range of values: the unit of temperatures and penalties."""
+        """(runs,) the unit of temperatures and penalties: half the range of values, or an adaptive output's σ."""
         return np.asarray((self.value_high - self.value_low) / 2, np.float32)
 
 
@@ -201,8 +201,8 @@ class Learner(ABC):
         """(runs,) how many updates each run has made."""
 
     @abstractmethod
-    def exploration(self, episodes: int) -> float:
-        """ε, the temperature or the size of the noise, after so many episodes. NaN if there is no one number."""
+    def exploration(self, episodes: int, steps: int) -> float:
+        """ε, the temperature or the size of the noise, after so many episodes and steps. NaN if it varies."""
 
     @abstractmethod
     def module(self) -> Any:

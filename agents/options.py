@@ -101,6 +101,7 @@ COMMON = {
     "explore_episodes": Option(
         100, "episodes over which ε or the temperature falls from 1", search=Search(5, 200)
     ),
+    "explore_steps": Option(0, "steps over which it falls, in place of explore_episodes"),
     "td_lambda": Option(
         0.0,
         "how far the next step's own target replaces the next state's value. With n_step it is Peng's Q(λ); "
@@ -147,11 +148,31 @@ OF_TARGETS = {
         choices=("none", "tree-backup"),
         cure=True,
     ),
+    "fading_cost": Option(
+        0.0,
+        "a pseudo-cost that falls with the step size, in half ranges of value or an adaptive output's unit",
+        cure=True,
+        search=Search(0.01, 0.5),
+    ),
+    "judge": Option(
+        False, "take the greedy action's value from an estimator that learns only that", cure=True
+    ),
     "bounded": Option(False, "clip targets to the range of possible returns", cure=True),
 }
 """More of Q-learning's cures. A rule may give one another default, and a user's parameter may take its name."""
+BY_STEPS = {"explore_episodes": "explore_steps", "anneal_episodes": "anneal_steps"}
+"""Each schedule that counts episodes, with the one that can take its place."""
 IDLE_ON_A_DATASET = frozenset(
-    {"exploration", "epsilon", "temperature", "explore_episodes", "action_noise", "warmup", "memory"}
+    {
+        "exploration",
+        "epsilon",
+        "temperature",
+        "explore_episodes",
+        "explore_steps",
+        "action_noise",
+        "warmup",
+        "memory",
+    }
 )
 """The options that say how steps are gathered."""
 UNIFORM_REPLAY = {

@@ -23,6 +23,8 @@ _AS_IN_1993 = {
 }
 _DQN = {"hidden": 64, "depth": 2, "learn_every": "step", "updates": 1, "batch_size": 32, "target_every": 100}
 _OUR_DQN = {"layout": "joint", "activation": "relu", "output": "unscaled", "loss": "huber", **_DQN}
+ROBUST_CURES = {"n_step": 3, "trace": "tree-backup", "action_gap": 0.7, "fading_cost": 0.2, "judge": True}
+"""What `robust` does to its targets. The rest of its preset is a set-up that suits any cure."""
 _FIXED: dict[str, dict[str, Any]] = {
     "instance": {"approximator": "instance", **_FULL_PASSES},
     "sigmoid": {"activation": "sigmoid", "output": "sigmoid", **_AS_IN_1993},
@@ -42,9 +44,9 @@ _FIXED: dict[str, dict[str, Any]] = {
     "sb3-dqn": {"algorithm": "sb3-dqn", **_DQN},
     "robust": {
         **_OUR_DQN,
-        **{"rule": "judged", "td_lambda": 0.3, "pseudo_cost": 0.035, "output": "tanh", "loss": "squared"},
-        **{"learning_rate": 0.001, "anneal_episodes": 120, "target_every": 100},
-        **{"epsilon": 0.3, "explore_episodes": 150},
+        **{"output": "adaptive", "loss": "squared", "learning_rate": 0.002, "anneal_steps": 2000},
+        **{"target_every": 10, "epsilon": 0.3, "explore_steps": 4000, "layer_norm": True, "bounded": True},
+        **ROBUST_CURES,
     },
     **{name: {"algorithm": name} for name in ("qr-dqn", *ACTOR_CRITICS, *FOR_DATASETS)},
 }

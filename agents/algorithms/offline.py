@@ -92,5 +92,5 @@ class OfflineAgentLearner(AgentLearner):
             else np.full(self.task.runs, self.task.steps)
         )
 
-    def exploration(self, episodes: int) -> float:
+    def exploration(self, episodes: int, steps: int) -> float:
         return math.nan

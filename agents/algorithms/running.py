@@ -258,13 +258,13 @@ class AgentLearner(Learner):
     def updates(self) -> Array:
         return np.full(self.task.runs, self.counted.calls)
 
-    def exploration(self, episodes: int) -> float:
+    def exploration(self, episodes: int, steps: int) -> float:
         if type(self.agent).act is not Agent.act:
             return math.nan
         return (
             float(self.settings.action_noise)
             if self.problem.continuous
-            else exploration.level(self.settings, episodes)
+            else exploration.level(self.settings, episodes, steps)
         )
 
     def module(self) -> nn.Module:

@@ -2,6 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.random import Generator
 
-from agents.arrays import Array, State
+from agents.arrays import Array, State, prefixed, section
 from agents.fused.memory import Batch, Memory
 from agents.learner import NotAsWritten, Problem
 from agents.options import Option, Search, Settings, keyword_options
@@ -157,6 +158,16 @@ class Approximator(ABC):
         kind, unused = type(self), [np.random.default_rng(0) for _ in self.streams]
         count = self.n_copies if kind.keep_copy is Approximator.keep_copy else 0
         return [kind(self.problem, self.settings, self.estimators, unused, self.device) for _ in range(count)]
+
+    def whole_state(self) -> State:
+        """Its `state`, and that of its twins."""
+        twins = (prefixed(f"twin{age}", twin.state()) for age, twin in enumerate(self.twins))
+        return {**ChainMap(*twins), **prefixed("approximator", self.state())}
+
+    def restore_whole(self, state: State) -> None:
+        self.restore(section("approximator", state))
+        for age, twin in enumerate(self.twins):
+            twin.restore(section(f"twin{age}", state))
 
     def keep_copy(self, chosen: Array) -> None:
         """Freeze the chosen runs' present values as their newest copy, and drop their oldest."""

@@ -1,10 +1,12 @@
 """Options that several approximators have."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from agents.arrays import Array
+from agents.fused.memory import Memory
 from agents.options import Option, Search, Settings
 
 STEP_SIZE = {
@@ -14,6 +16,12 @@ STEP_SIZE = {
         "episodes after which the step size has halved: it falls as 1/(1 + (episode/this)²)",
         cure=True,
         search=Search(20, 1000),
+    ),
+    "anneal_steps": Option(
+        0,
+        "in place of anneal_episodes: steps after which the step size has halved; it falls as 1/(1 + step/this)",
+        cure=True,
+        search=Search(1000, 100_000),
     ),
 }
 LAYOUT = Option(
@@ -30,7 +38,16 @@ TARGET_EVERY = Option(
 PESSIMISM = Option(0.0, "pull to low values where data is sparse", cure=True, search=Search(5e-4, 1))
 
 
-def step_size_schedule(settings: Settings, runs: int) -> Callable[[Array], Array]:
-    """A function from the episodes that each run has finished to its step size."""
-    first, halving = np.full(runs, float(settings.learning_rate)), settings.anneal_episodes
-    return (lambda episodes: first / (1 + (episodes / halving) ** 2)) if halving else lambda _: first
+def slowing(settings: Settings, memory: Memory) -> Array:
+    """(runs,) how many times smaller than at first each run's step size is now."""
+    if halving := settings.get("anneal_steps"):
+        return np.asarray(1 + memory.steps / halving)
+    return np.asarray(1 + (memory.episodes / (settings.get("anneal_episodes") or math.inf)) ** 2)
+
+
+def step_size_schedule(settings: Settings, runs: int) -> Callable[[Memory], Array]:
+    """A function from the runs' memory, which counts their steps and episodes, to their step sizes."""
+    first = np.full(runs, float(settings.learning_rate))
+    if settings.get("anneal_steps") or settings.get("anneal_episodes"):
+        return lambda memory: first / slowing(settings, memory)
+    return lambda _: first

@@ -170,7 +170,7 @@ class Table(Approximator):
         return _look_up(self.table, batch.next_inputs)
 
     def fit(self, batch: Batch, targets: Array) -> None:
-        rates, power = self.step_sizes(self.memory.episodes), float(self.settings.step_size_power)
+        rates, power = self.step_sizes(self.memory), float(self.settings.step_size_power)
         _move(
             self.table,
             self.records,

@@ -30,7 +30,7 @@ def networks_if_suited(parts: Parts, networks: Approximator) -> Networks | None:
     cures = {name for name in settings if (option := parts.options.get(name)) and option.cure}
     is_suited = (
         isinstance(networks.engine, KernelEngine)
-        and not networks.problem.masked
+        and not (networks.problem.masked or networks.adaptive)
         and settings.replay == "backward"
         and settings.side_by_side == 1
         and parts.rule.value is maximum
@@ -55,7 +55,7 @@ def learn(networks: Networks, gammas: Array, streams: Array, learning: Array) ->
             engine.workspace,
         ),
         *(
-            networks.step_sizes(memory.episodes),
+            networks.step_sizes(memory),
             gammas,
             _ORACLES.index(settings.oracle),
             networks.problem.actions,

@@ -1,50 +1,92 @@
-"""The steps that followed each transition of a batch in its episode."""
+"""Walk from each transition of a batch along its stored episode, and add up what is met."""
 
 import numpy as np
 
 from agents.arrays import Array
 from agents.fused.memory import ACTION, CONTINUES, REWARD, Batch
-from robot_nav.jit import in_place_kernel
+from robot_nav.jit import in_place_kernel, inlined
+
+_NO_PREFERENCES = np.zeros((1, 1, 0), np.float32)
+
+
+@inlined
+def _is_greedy(preferences: Array, run: int, place: int, action: int) -> bool:
+    is_beaten = False
+    for other in range(preferences.shape[2]):
+        is_beaten |= preferences[run, place, other] > preferences[run, place, action]
+    return not is_beaten
 
 
 @in_place_kernel
-def _follow(
-    outcomes: Array, follows: Array, firsts: Array, valid: Array, ids: Array, stored: Array, steps: Array
-) -> None:
-    runs, length, size = ids.shape
-    for run in range(runs):
-        for place in range(size):
-            index, is_stored = firsts[run, place] * valid[run, place], valid[run, place]
-            for step in range(length):
-                ids[run, step, place], stored[run, step, place] = index, is_stored
-                for column in range(len(steps)):
-                    steps[column, run, step, place] = outcomes[run, index, column]
-                is_stored = is_stored and follows[run, index]
-                index += is_stored
+def _advance(
+    outcomes: Array,
+    follows: Array,
+    ids: Array,
+    valid: Array,
+    values: Array,
+    preferences: Array,
+    lambdas: Array,
+    gammas: Array,
+    costs: Array,
+    is_last: bool,
+    totals: Array,
+    weights: Array,
+) -> bool:
+    """Without `values`, a chain that cannot go on waits for them. Says whether any chain is left."""
+    any_left = False
+    for run in range(ids.shape[0]):
+        for place in range(ids.shape[1]):
+            if not valid[run, place]:
+                continue
+            later = ids[run, place] + 1
+            goes_on = follows[run, later - 1] and not is_last
+            goes_on = goes_on and _is_greedy(preferences, run, place, int(outcomes[run, later, ACTION]))
+            continues = goes_on and outcomes[run, later, CONTINUES] > 0
+            for row in range(len(totals)):
+                followed = weights[row, run, place] * lambdas[row] if goes_on else np.float32(0)
+                if len(values):
+                    value = values[min(row, len(values) - 1), run, place]
+                    totals[row, run, place] += (weights[row, run, place] - followed) * value
+                if goes_on:
+                    reward = outcomes[run, later, REWARD] - costs[row, run] * continues
+                    totals[row, run, place] += followed * reward
+                    weights[row, run, place] = followed * gammas[row, run]
+            ids[run, place] += goes_on
+            valid[run, place] = continues or not (goes_on or len(values))
+            any_left |= valid[run, place]
+    return any_left
 
 
 class Chains:
-    """Each transition of a batch, and up to `length` - 1 steps after it. Every array is (runs, length, B).
+    """One chain for each transition of a batch. They serve one batch after another, if these have the same size.
 
-    A chain stops at the end of its episode, and at the newest stored step. From there on `stored` is False, and
-    the last step is repeated. Chains serve one batch after another, as long as these have the same size.
+    Attributes:
+        batch: The step that each chain has come to. It is not `valid` once the chain has stopped.
+        totals: (estimators, runs, B) the weighted sum of the rewards and values that each has met.
     """
 
-    def __init__(self, like: Batch, length: int, only_last: bool) -> None:
-        runs, self.size = like.ids.shape
-        shape = runs, length, self.size
-        self.ids, self.stored = np.zeros(shape, np.int64), np.zeros(shape, np.bool_)
-        self._steps = steps = np.zeros((ACTION + 1, *shape), np.float32)
-        self.rewards, self.continues, self.actions = steps[REWARD], steps[CONTINUES], steps[ACTION]
-        self.only_last = only_last
-        self.batch = Batch(like.memory, self.size * (1 if only_last else length))
-        """The whole transitions: the last of each chain, or all of them, one step of the chains after another."""
+    def __init__(self, like: Batch, lambdas: Array, gammas: Array) -> None:
+        self.batch, self.lambdas, self.gammas = like.copy(), lambdas, gammas
+        self.totals, self._weights = np.zeros((2, len(gammas), *like.ids.shape), np.float32)
 
-    def follow(self, firsts: Batch) -> None:
-        memory, batch = firsts.memory, self.batch
-        _follow(memory.outcomes, memory.follows, firsts.ids, firsts.valid, self.ids, self.stored, self._steps)
-        if self.only_last:
-            batch.ids[:], batch.valid[:] = self.ids[:, -1], firsts.valid
-        else:
-            batch.ids[:], batch.valid[:] = (each.reshape(batch.ids.shape) for each in (self.ids, self.stored))
-        memory.fill(batch)
+    def start(self, firsts: Batch) -> None:
+        batch = self.batch
+        batch.ids[:], batch.valid[:], batch.rows[:] = firsts.ids, firsts.valid, firsts.rows
+        self.totals[:], self._weights[:] = 0, 1
+
+    def advance(self, values: Array | None, preferences: Array | None, costs: Array, is_last: bool) -> bool:
+        """Give 1 - λ of each chain's weight to the next state's value, and λ to the stored step that follows.
+
+        All of it goes to the value where the chain stops: at the newest step of its episode, at an action that is
+        not the best by the (runs, B, actions) `preferences`, or if this step `is_last`. Says whether any is left.
+        """
+        batch, memory = self.batch, self.batch.memory
+        values = self.totals[:0] if values is None else np.ascontiguousarray(values, np.float32)
+        preferences = _NO_PREFERENCES if preferences is None else preferences
+        any_left = _advance(
+            memory.outcomes, memory.follows, batch.ids, batch.valid, values, preferences,
+            self.lambdas, self.gammas, costs, is_last, self.totals, self._weights,
+        )  # fmt: skip
+        if any_left:
+            memory.fill(batch)
+        return any_left

@@ -29,6 +29,7 @@ class DatasetMemory(Memory):
         runs, size = len(like.sizes), len(dataset.rewards)
         self.totals = np.zeros_like(like.totals)
         self.sizes, self.forgotten, self.episodes = self.totals
+        self.updates = np.zeros(runs, np.int64)  # They count as steps, for a step size that falls.
         self.sizes[:], self._batch = size, Batch(self, 0)
         self.first_rows = np.arange(runs)[:, None] * self.capacity
         follows = np.append(~dataset.ends, False)
@@ -37,6 +38,10 @@ class DatasetMemory(Memory):
             np.tile(follows, (runs, 1)) if notes.size else np.broadcast_to(follows, (runs, size + 1))
         )
         self.owner_of = np.zeros((runs, size * (self.owners > 1)), np.int8)
+
+    @property
+    def steps(self) -> Array:
+        return self.updates
 
     @property
     def capacity(self) -> int:

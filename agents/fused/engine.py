@@ -48,6 +48,9 @@ class KernelEngine(Engine):
             *(batch.rows, batch.valid, targets, rates),
         )
 
+    def change_outputs(self, layer: int, factors: Array, shifts: Array) -> None:
+        population.change_outputs(self.sizes, self.weights, self.copies, factors, shifts)
+
     def keep_copy(self, chosen: Array) -> None:
         keep_newest(self.copies, self.weights, chosen)
 

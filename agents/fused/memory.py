@@ -325,6 +325,11 @@ class Memory:
         return np.asarray(self.bounds[np.arange(len(self.bounds)), self.episodes] - self.forgotten)
 
     @property
+    def steps(self) -> Array:
+        """(runs,) how many each run has taken."""
+        return np.asarray(self.sizes + self.forgotten)
+
+    @property
     def capacity(self) -> int:
         return int(self.rows.shape[1])
 

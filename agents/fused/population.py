@@ -17,7 +17,7 @@ from agents.fused.memory import ACTION, FIRST_INPUT, OWNER
 from agents.fused.slopes import slope_of_loss
 from agents.fused.stack import BLOCK, Shape
 from agents.fused.vectors import WIDTH, Pointer, at, load_first, start_of, store
-from robot_nav.jit import inlined, kernel
+from robot_nav.jit import in_place_kernel, inlined, kernel
 
 
 class Method(NamedTuple):
@@ -179,3 +179,20 @@ def fit(
                     clear(gradient, size)
                 elif not one_by_one:
                     stack.descend(weights, means, gradient, size, rates[run], method.momentum)
+
+
+@in_place_kernel
+def change_outputs(
+    sizes: tuple[int, ...], weights: Array, copies: Array, factors: Array, shifts: Array
+) -> None:
+    shape = Shape(*sizes)
+    first, count = stack.layer_start(shape, shape.depth), shape.outputs * shape.width
+    for parameters in (weights, copies):
+        networks = parameters.shape[1] * parameters.shape[2]
+        for network in range(len(factors) * networks):
+            own = at(start_of(parameters), network * shape.parameters + first)
+            factor, shift = factors[network // networks], shifts[network // networks]
+            for place in range(count):
+                own[place] *= factor
+            for place in range(count, count + shape.outputs):
+                own[place] = own[place] * factor + shift

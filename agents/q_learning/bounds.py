@@ -9,12 +9,20 @@ from robot_nav.jit import in_place_kernel
 
 
 @in_place_kernel
-def _take_in(ends: Array, horizons: Array, rewards: Array, continues: Array, valid: Array) -> None:
+def _clip(
+    ends: Array, horizons: Array, rewards: Array, continues: Array, valid: Array, targets: Array
+) -> None:
     for run in range(valid.shape[0]):
+        low, high = ends[run, 0], ends[run, 1]
         for place in range(valid.shape[1]):
             if valid[run, place] and rewards[run, place] != 0:
-                value = rewards[run, place] * (horizons[run] if continues[run, place] else 1)
-                ends[run, 0], ends[run, 1] = min(ends[run, 0], value), max(ends[run, 1], value)
+                value = np.float32(rewards[run, place] * (horizons[run] if continues[run, place] else 1))
+                low, high = min(low, value), max(high, value)
+        ends[run, 0], ends[run, 1] = low, high
+        for row in range(len(targets)):
+            for place in range(valid.shape[1]):
+                target = targets[row, run, place]
+                targets[row, run, place] = low if target < low else high if target > high else target
 
 
 class Bounds:
@@ -31,5 +39,4 @@ class Bounds:
         self.horizons = np.array([1 / (1 - gamma) if gamma < 1 else np.inf for gamma in gammas.tolist()])
 
     def clip(self, batch: Batch, targets: Array) -> None:
-        _take_in(self.ends, self.horizons, batch.rewards, batch.continues, batch.valid)
-        np.clip(targets, self.ends[:, :1], self.ends[:, 1:], out=targets)
+        _clip(self.ends, self.horizons, batch.rewards, batch.continues, batch.valid, targets)

@@ -10,7 +10,6 @@ import numpy as np
 
 from agents.arrays import Array
 from agents.fused.memory import Batch
-from agents.q_learning.n_step import shortfall
 from agents.q_learning.parts import Parts
 
 # The notes on a transition. Only a rule with traces keeps more than the first.
@@ -39,7 +38,7 @@ class LaterSteps:
         notes = _notes(batch)
         follows = memory.follows.take(batch.flat) & batch.valid
         if self.traces:
-            gaps = shortfall(next_q, batch.next_actions)
+            gaps = next_q.max(-1) - np.take_along_axis(next_q, batch.next_actions[..., None], -1)[..., 0]
             notes[later[follows], ACTION_GAP] = gaps[follows]
             lambdas = np.where(gaps == 0, np.float32(1), lambdas)
         return np.where(follows, next_value + lambdas * (notes[later, self.columns] - next_value), next_value)

@@ -1,7 +1,7 @@
 """Q-learning: act on the values, store each step, and move the values towards the targets of replayed steps."""
 
-from collections import ChainMap
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from agents.arrays import Array, State, prefixed, section
 from agents.fused import backward_pass, drawing
 from agents.fused.memory import Batch, Memory
 from agents.learner import Learner, Setup, Step
+from agents.q_learning.judge import Judge
 from agents.q_learning.parts import Parts
 from agents.q_learning.update import Targets
 from agents.randomness import Streams, below
@@ -29,6 +30,10 @@ class QLearner(Learner):
         )
         self.encode = self.approximator.encode
         self.targets = Targets(parts, self.approximator, setup.gammas)
+        self.judge = (
+            Judge(parts, self.approximator, self._own_values, setup.gammas) if parts.cures.judge else None
+        )
+        self._trained = [self.targets, self.judge] if self.judge else [self.targets]
         by_action = settings.replay == "uniform" and not parts.has_one_function
         self.memory = Memory(
             self.streams.owners,
@@ -41,7 +46,7 @@ class QLearner(Learner):
             groups=problem.actions if by_action else 1,
             owners=parts.estimators if parts.data == "partitioned" else 1,
         )
-        self.approximator.attach(self.memory)
+        self._attach(self.memory)
         self.passes = np.zeros(problem.runs, np.int64)  # how often each run has been asked to learn
         self.choice = np.zeros((2, problem.runs))
         self._legal = np.ones((problem.runs, problem.actions), np.bool_)  # where each run last acted
@@ -51,8 +56,10 @@ class QLearner(Learner):
         self._networks_for_whole_passes = backward_pass.networks_if_suited(parts, self.approximator)
 
     def act(self, x: Array, legal: Array | None, live: Array) -> Array:
-        by_visits = self.settings.exploration == "visits"
-        counts = self.approximator.visit(x, live) if by_visits else self.memory.episodes
+        if self.settings.exploration == "visits":
+            counts = self.approximator.visit(x, live)
+        else:
+            counts = self.memory.steps if self.settings.explore_steps else self.memory.episodes
         q = self.predict(x, live[:, None], None if legal is None else legal[:, None])
         q, actions = np.ascontiguousarray(q[:, 0].T, np.float32), np.zeros(len(q), np.int64)
         if legal is not None:
@@ -99,20 +106,28 @@ class QLearner(Learner):
         if parts.data != "shared" and "owners" not in approximator.abilities:
             targets = self._only_for_owners(batch, targets)
         approximator.fit(batch, targets)
+        if self.judge:
+            self.judge.learn(batch.copy() if approximator.is_plug_in else batch, self.passes)
+
+    def _attach(self, memory: Memory) -> None:
+        for each in self._trained:
+            each.approximator.attach(memory)
 
     def _prepare(self, learning: Array) -> None:
         """Bring the memory up to date, and renew the target networks that are due."""
         if self._for_oracle:
             self._ask_oracle()
         self.memory.forget(learning)
-        self.approximator.attach(self.memory)
+        self._attach(self.memory)
         self._renew_copies(learning)
         if self.parts.notes and self.settings.replay != "backward":
             self._start_returns(learning)
 
     def _renew_copies(self, learning: Array) -> None:
-        if _count_pass(self.passes, learning, self.parts.copy_every, self._due) and self.parts.copies:
-            self.approximator.keep_copy(self._due)
+        if _count_pass(self.passes, learning, self.parts.copy_every, self._due):
+            for each in self._trained:
+                if each.parts.copies:
+                    each.approximator.keep_copy(self._due)
 
     def _make_room(self, rewards: Array, terminated: Array) -> None:
         """Widen a range of values that was only a guess, if these rewards call for it."""
@@ -124,10 +139,8 @@ class QLearner(Learner):
 
     def _rescale(self) -> None:
         """Bounded outputs, temperatures and penalties all go by the range of values."""
-        problem = self.problem
-        problem.value_scale[:] = (problem.value_high - problem.value_low) / 2
-        self.approximator.rescale()
-        self.targets.rule = self.parts.bound_rule(problem.value_scale)
+        for each in self._trained:
+            each.rescale()
 
     def _ask_oracle(self) -> None:
         """Asking for Q* is slow, so it is done once for all the steps since the last learning."""
@@ -153,6 +166,10 @@ class QLearner(Learner):
 
     def predict(self, inputs: Array, live: Array, legal: Array | None = None) -> Array:
         """(runs, B, F) encoded inputs to the (runs, B, actions) values that each run acts on."""
+        q = self._own_values(inputs, live, legal)
+        return self.judge.lifted(q, inputs, live, legal) if self.judge else q
+
+    def _own_values(self, inputs: Array, live: Array, legal: Array | None = None) -> Array:
         q = self.approximator.predict(inputs, live)
         if self.parts.rule.acts_on_latest:
             q = np.concatenate([q, self.approximator.predict_frozen(inputs, live)[:-1]])
@@ -165,15 +182,17 @@ class QLearner(Learner):
     def q_values(self, observations: Array, live: Array, legal: Array | None = None) -> Array:
         return self.predict(self.encode(observations), live, legal)
 
-    def scoring(self) -> AbstractContextManager[None]:
-        return self.approximator.scoring()
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        with self.approximator.scoring(), self.judge.approximator.scoring() if self.judge else nullcontext():
+            yield
 
     @property
     def updates(self) -> Array:
         return self.approximator.updates(self.passes)
 
-    def exploration(self, episodes: int) -> float:
-        return exploration.level(self.settings, episodes)
+    def exploration(self, episodes: int, steps: int) -> float:
+        return exploration.level(self.settings, episodes, steps)
 
     def module(self) -> Any:
         from agents.approximators.network.modules import QFunction
@@ -181,20 +200,19 @@ class QLearner(Learner):
         modules = self.approximator.modules(0)
         if self.parts.rule.acts_on_latest:
             modules = modules + self.approximator.frozen_modules(0)[:-1]
-        return QFunction(self.problem, modules, self.parts.rule.acts_on)
+        judges = self.judge.approximator.modules(0) if self.judge else []
+        return QFunction(self.problem, modules, self.parts.rule.acts_on, judges)
 
     def state(self) -> State:
         if self._for_oracle:
             self._ask_oracle()
-        twins = (prefixed(f"twin{age}", twin.state()) for age, twin in enumerate(self.approximator.twins))
         return {
-            **ChainMap(*twins),
             "passes": self.passes,
             "value_range": np.stack([self.problem.value_low, self.problem.value_high], 1),
             **self.targets.state(),
             **prefixed("streams", self.streams.state()),
             **prefixed("memory", self.memory.state()),
-            **prefixed("approximator", self.approximator.state()),
+            **prefixed("judge", self.judge.state() if self.judge else {}),
         }
 
     def restore(self, state: State) -> None:
@@ -205,10 +223,9 @@ class QLearner(Learner):
         self.targets.restore(state)
         self.streams.restore(section("streams", state))
         self.memory.restore(section("memory", state))
-        self.approximator.restore(section("approximator", state))
-        for age, twin in enumerate(self.approximator.twins):
-            twin.restore(section(f"twin{age}", state))
-        self.approximator.attach(self.memory)
+        if self.judge:
+            self.judge.restore(section("judge", state))
+        self._attach(self.memory)
 
 
 @in_place_kernel

@@ -1,7 +1,7 @@
 """Targets that follow the stored episode for up to `n_step` steps, and value its states afresh.
 
-All are built from the last step back to the first. In the target r + γ V(s'), the next step's own target G' takes
-a share λ of the place of V(s'):
+In the target r + γ V(s'), the next step's own target G' takes a share λ of the place of V(s'). So does the step after
+that within G', and so on:
 
 - n-step returns (Watkins 1989) have λ = 1. They are uncorrected: exploration's mistakes count against the policy.
 - Peng's Q(λ) (Peng and Williams 1996) has a fixed λ, and is uncorrected too.
@@ -19,18 +19,12 @@ from agents.fused.memory import Batch
 from agents.q_learning.parts import Parts
 
 
-def shortfall(q: Array, actions: Array) -> Array:
-    """max_a Q(a) - Q(action), for (..., actions) `q`."""
-    return np.asarray(q.max(-1) - np.take_along_axis(q, actions[..., None], -1)[..., 0])
-
-
 class NStep:
     """`gammas` is (estimators, runs), and `cured` (estimators, 1, 1): the others keep their one-step targets."""
 
     def __init__(self, parts: Parts, gammas: Array, cured: Array) -> None:
         self.length, self.is_tree_backup = parts.cures.n_step, parts.cures.trace == "tree-backup"
-        self.lambdas = cured * np.float32(parts.settings.td_lambda or 1)
-        self.gammas, self.costs = gammas[..., None], cured * np.float32(parts.settings.pseudo_cost)
+        self.lambdas, self.gammas = cured.ravel() * np.float32(parts.settings.td_lambda or 1), gammas
         self.needs_only_last_value = not self.is_tree_backup and bool((self.lambdas == 1).all())
         self.chains: Chains | None = None
 
@@ -39,28 +33,18 @@ class NStep:
         batch: Batch,
         next_value: Callable[[Batch], tuple[Array, Array]],
         policy: Callable[[Batch, Array], Array],
+        costs: Array,
     ) -> Array:
-        """What takes the place of V(s'). See `Targets` for the two functions."""
-        chains = self._chains_from(batch)
-        runs, length, size = chains.ids.shape
-        values, q = next_value(chains.batch)
-        values = np.broadcast_to(
-            values.reshape(len(values), runs, -1, size), (len(values), *chains.ids.shape)
-        )
-        goes_on = chains.stored[:, 1:]
-        if self.is_tree_backup:
-            preferences = policy(chains.batch, q).reshape(runs, length, size, -1)
-            goes_on = goes_on & (shortfall(preferences[:, :-1], chains.actions[:, 1:].astype(np.intp)) == 0)
-        ahead = values[:, :, -1]
-        for step in range(length - 1, 0, -1):
-            value, continues = values[:, :, step - 1], chains.continues[:, step] > 0
-            later_target = chains.rewards[:, step] + np.where(continues, self.gammas * ahead - self.costs, 0)
-            mixed = (1 - self.lambdas) * value + self.lambdas * later_target
-            ahead = np.where(goes_on[:, step - 1], mixed, value)
-        return ahead
-
-    def _chains_from(self, batch: Batch) -> Chains:
-        if not self.chains or self.chains.size != batch.ids.shape[1]:
-            self.chains = Chains(batch, self.length, self.needs_only_last_value)
-        self.chains.follow(batch)
-        return self.chains
+        """What takes the place of V(s'). See `Targets` for the two functions, and the (estimators, runs) `costs`."""
+        if not self.chains or self.chains.batch.ids.shape != batch.ids.shape:
+            self.chains = Chains(batch, self.lambdas, self.gammas)
+        chains = self.chains
+        chains.start(batch)
+        for step in range(1, self.length + 1):
+            is_last, value, preferences = step == self.length, None, None
+            if is_last or not self.needs_only_last_value:
+                value, q = next_value(chains.batch)
+                preferences = policy(chains.batch, q) if self.is_tree_backup else None
+            if not chains.advance(value, preferences, costs, is_last):
+                break
+        return chains.totals

@@ -47,7 +47,7 @@ class OfflineQLearner(QLearner):
                 self._make_room(np.full(self.problem.runs, float(reward)), self._everyone & terminal)
         if self.approximator.keeps_steps():
             self.memory.restore(stored.state())
-        self.approximator.attach(stored)
+        self._attach(stored)
 
     def learn_until(self, updates: int) -> None:
         for done in range(self.passes[0], updates):
@@ -60,6 +60,7 @@ class OfflineQLearner(QLearner):
             for ids in self._from_last_to_first():
                 self.targets(stored.batch_at(np.tile(ids, (self.problem.runs, 1))))
         # A step size that falls with the episodes counts an update as one step of an average episode.
+        stored.updates[:] = done
         stored.episodes[:] = done * len(self.last_steps) // self.problem.dataset_steps
         self._fit(stored.batch_at(*self._next_places(done)), self._everyone)
 
@@ -89,7 +90,7 @@ class OfflineQLearner(QLearner):
     def updates(self) -> Array:
         return self.passes
 
-    def exploration(self, episodes: int) -> float:
+    def exploration(self, episodes: int, steps: int) -> float:
         return math.nan
 
     def state(self) -> State:

@@ -118,7 +118,7 @@ class Parts:
         disagreement = settings.auto_cost == "disagreement"
         needs_several = rule.estimators > 1 and not (rule.reads == "errors" and "errors" in can)
         looks_ahead, kind_of = self.cures.n_step > 1, self.approximator
-        has_one_policy = rule.first_chooses and (self.estimators == 1 or rule.estimators > 1)
+        has_one_policy = rule.chooses_by is not None and (self.estimators == 1 or rule.estimators > 1)
         faults = {
             f"rule {name} needs a network or a table, not {kind}": self.copies and "copies" not in can,
             f"{kind} is made of the memory's steps, so no copy of it stays frozen; give target_every 0": (
@@ -137,9 +137,11 @@ class Parts:
             "td_lambda, n_step and rule judged need later steps; use learn_every episode, or replay uniform": (
                 (self.notes or looks_ahead) and by_step and settings.replay == "none"
             ),
+            f"rule {name} has a judge of its own": self.cures.judge and rule.guide,
+            f"a judge needs a network or a table, not {kind}": self.cures.judge and kind_of.keeps_steps(),
             f"rule {name} has traces of its own, and takes no n_step": rule.traces and looks_ahead,
-            "trace tree-backup needs one greedy policy: rule max with one estimator, double-dqn, clipped-double "
-            "or guided": self.cures.trace == "tree-backup" and not has_one_policy,
+            "trace tree-backup needs one greedy policy: rule max with one estimator, double-dqn, clipped-double, "
+            "maxmin, ensemble or guided": self.cures.trace == "tree-backup" and not has_one_policy,
             f"{kind} keeps its own copies, so it needs predict_frozen for action_gap and rule averaged": (
                 (rule.acts_on_latest or (self.reads_gaps and self.copies))
                 and kind_of.keep_copy is not Approximator.keep_copy

@@ -130,7 +130,7 @@ class QLearning(Parts, Recipe):
         row = 4 * (2 * problem.n_features + 2 * problem.actions + 8)
         batch = self.settings.get("batch_size", 0) * problem.actions + self.settings.get("replay_episodes", 0)
         batch *= self.cures.n_step
-        functions = self.estimators * (1 + self.copies / 4)
+        functions = (self.estimators + self.cures.judge) * (1 + self.copies / 4)
         scoring = scored * (8 * problem.n_features + 32 * self.estimators * problem.actions)
         if problem.dataset_steps:  # The runs share its steps, unless the approximator is made of them.
             scoring += 16 * self.notes * problem.dataset_steps

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from agents.approximators import Approximator
+from agents.approximators.shared_options import slowing
 from agents.arrays import Array, State
 from agents.fused.memory import Batch
 from agents.q_learning import pseudo_cost
@@ -17,7 +18,7 @@ from agents.q_learning.later_steps import LaterSteps
 from agents.q_learning.n_step import NStep
 from agents.q_learning.parts import Parts
 from agents.rules.formulas import maximum
-from robot_nav.jit import in_place_kernel, inlined
+from robot_nav.jit import in_place_kernel, inlined, kernel
 
 LOWEST = np.float32(-1e30)  # stands for the value of a masked action
 
@@ -56,6 +57,15 @@ def _td_targets(rewards: Array, gammas: Array, next_values: Array, continues: Ar
                 )
 
 
+@kernel
+def _shortfalls(best: Array, q: Array, actions: Array) -> Array:
+    """(estimators, runs, B) `best` - Q(action). `best` may have one row for all estimators."""
+    gaps = np.empty(q.shape[:3], np.float32)
+    for row, run, i in np.ndindex(gaps.shape):
+        gaps[row, run, i] = best[min(row, len(best) - 1), run, i] - q[row, run, i, int(actions[run, i])]
+    return gaps
+
+
 def among_legal(value: Callable[[Array], Array], q: Array, legal: Array) -> Array:
     """`value` of the legal actions alone, so that no rule needs to know of masks. `legal` is (runs, B, actions)."""
     counts = legal.sum(-1)
@@ -82,10 +92,15 @@ class Targets:
         self.action_gap = parts.cures.action_gap
         self.residuals = pseudo_cost.NoiseFromResiduals(problem.runs)
         self.rule = parts.bound_rule(problem.value_scale)
+        self.adapts = getattr(approximator, "adaptive", None) is not None
+        self.has_costs = bool(self.settings.pseudo_cost or parts.cures.fading_cost)
+        self.costs = np.tile(self.cured[..., 0] * np.float32(self.settings.pseudo_cost), problem.runs)
 
     def __call__(self, batch: Batch) -> Array:
+        if self.adapts or self.parts.cures.fading_cost:
+            self._follow_scale(batch)
         if self.n_step:
-            next_value = self.n_step.value_ahead(batch, self._next_value, self._next_policy)
+            next_value = self.n_step.value_ahead(batch, self._next_value, self._next_policy, self.costs)
         else:
             next_value, q = self._next_value(batch)
         if self.later_steps:
@@ -93,8 +108,8 @@ class Targets:
         targets = np.empty((len(self.gammas), *batch.ids.shape), np.float32)
         next_value = np.ascontiguousarray(next_value, np.float32)
         _td_targets(batch.rewards, self.gammas, next_value, batch.continues, targets)
-        if self.settings.pseudo_cost:
-            targets -= self.cured * self.settings.pseudo_cost * batch.continues
+        if self.has_costs:
+            targets -= self.costs[..., None] * batch.continues
         if self.bounds:
             self.bounds.clip(batch, targets)
         if self.later_steps:
@@ -102,6 +117,17 @@ class Targets:
         if self.action_gap:  # advantage learning; Bellemare and others (2016)
             targets -= self.cured * (self.action_gap * self._gaps(batch))
         return targets
+
+    def _follow_scale(self, batch: Batch) -> None:
+        """Bring up to date all that is measured in the unit of value, or goes by the step size."""
+        settings, scale = self.settings, self.problem.value_scale
+        if self.parts.rule.options:
+            self.rule = self.parts.bound_rule(scale)
+        if self.has_costs:
+            # A network's noise is about its step size times the spread of its targets. Ours is the cost to match.
+            fading = self.parts.cures.fading_cost * scale / slowing(settings, batch.memory)
+            fixed = settings.pseudo_cost * scale if self.adapts else settings.pseudo_cost
+            self.costs[:] = self.cured[..., 0] * (fixed + fading)
 
     def _next_value(self, batch: Batch) -> tuple[Array, Array]:
         """V(s') by the rule, and the `_next_q` that it was worked out from."""
@@ -124,7 +150,7 @@ class Targets:
             q = q.mean(0, keepdims=True)
         value = self.rule if parts.rule.is_soft else maximum
         best = among_legal(value, q, batch.legal) if self.problem.masked else value(q)
-        gaps = best - np.take_along_axis(q, batch.actions[None, ..., None], -1)[..., 0]
+        gaps = _shortfalls(best, q, batch.action_column)
         if parts.rule.is_soft:  # Munchausen's bonus, τ log π(a | s), is minus this gap.
             gaps = np.minimum(gaps, -self.settings.bonus_floor * self.problem.value_scale[:, None])
         return np.asarray(gaps)
@@ -150,7 +176,9 @@ class Targets:
 
     def _next_policy(self, batch: Batch, q: Array) -> Array:
         """(runs, B, actions) numbers whose largest marks the next state's greedy action."""
-        return self._legal_only(batch, q[0] if self.settings.oracle == "none" else batch.next_q_star)
+        chooses_by = self.parts.rule.chooses_by
+        assert chooses_by
+        return self._legal_only(batch, chooses_by(q) if self.settings.oracle == "none" else batch.next_q_star)
 
     def _legal_only(self, batch: Batch, q: Array) -> Array:
         return np.where(batch.next_legal, q, LOWEST) if self.problem.masked else q
@@ -177,10 +205,21 @@ class Targets:
             return pseudo_cost.lemma_cost(self.residuals.noise[:, None], q.shape[-1])
         return pseudo_cost.lemma_cost(pseudo_cost.noise_from_disagreement(q), q.shape[-1])
 
+    def rescale(self) -> None:
+        """Follow a range of values that has been widened. An adaptive output has a unit of its own."""
+        problem = self.problem
+        if not self.adapts:
+            problem.value_scale[:] = (problem.value_high - problem.value_low) / 2
+        self.approximator.rescale()
+        self.rule = self.parts.bound_rule(problem.value_scale)
+
     def state(self) -> State:
-        return self.residuals.state() | ({"bounds": self.bounds.ends} if self.bounds else {})
+        """With that of the approximator."""
+        bounds = {"bounds": self.bounds.ends} if self.bounds else {}
+        return self.residuals.state() | bounds | self.approximator.whole_state()
 
     def restore(self, state: State) -> None:
         self.residuals.restore(state)
+        self.approximator.restore_whole(state)
         if self.bounds:
             self.bounds.ends[:] = state["bounds"]

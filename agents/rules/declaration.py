@@ -23,6 +23,10 @@ Reads = Literal["estimators", "pair", "both", "copies", "errors", "previous"]
 """
 
 
+def first_row(q: Any) -> Any:
+    return q[0]
+
+
 def mean_of_estimators(q: Any) -> Any:
     return q.mean(0)
 
@@ -42,8 +46,8 @@ class Rule:
     """From several estimators' values, as an array or a tensor, to the Q function that is acted on."""
     acts_on_latest: bool = False
     """For a rule that reads copies: whether it acts on as many of its latest networks, the learning one included."""
-    first_chooses: bool = False
-    """Whether it values the best action of the first row. Tree backup must know which action that is."""
+    chooses_by: Callable[[Any], Any] | None = None
+    """From its rows to the values whose best action it values, if there is one such action. Tree backup needs it."""
     is_soft: bool = False
     """Whether an action's gap is measured from the rule's own value of the state, and not from the max."""
     guide: bool = False

@@ -8,7 +8,7 @@ import numpy as np
 
 from agents.arrays import Array, library_of
 from agents.options import OF_TARGETS, Option, Search
-from agents.rules.declaration import at_best, rule
+from agents.rules.declaration import at_best, first_row, mean_of_estimators, rule
 
 # Rules for a single estimator: the max, and softer forms of it.
 
@@ -28,7 +28,7 @@ def _total(values: Array) -> Array:
     return np.asarray(sum(np.moveaxis(values, -1, 0)))
 
 
-@rule("max", first_chooses=True)
+@rule("max", chooses_by=first_row)
 def maximum(q: Array) -> Array:
     """max_a Q(a). Watkins (1989)."""
     return np.asarray(np.maximum.reduce(q, -1))
@@ -120,19 +120,19 @@ def ebql(q: Array, choosers: Array | None = None) -> Array:
     return np.asarray(at_best(q if choosers is None else choosers, (q.sum(0) - q) / (len(q) - 1)))
 
 
-@rule("clipped-double", estimators=2, first_chooses=True)
+@rule("clipped-double", estimators=2, chooses_by=first_row)
 def clipped_double(q: Array) -> Array:
     """min_j Q_j(argmax_a Q_1(a)). Fujimoto, van Hoof and Meger (2018), with the argmax as their actor."""
     return np.asarray(at_best(q[:1], q.min(0, keepdims=True)))
 
 
-@rule("maxmin", estimators=3, data="split", acts_on=lowest_of_estimators)
+@rule("maxmin", estimators=3, data="split", acts_on=lowest_of_estimators, chooses_by=lowest_of_estimators)
 def maxmin(q: Array) -> Array:
     """max_a min_j Q_j(a). Lan, Pan, Fyshe and White (2020)."""
     return np.asarray(q.min(0, keepdims=True).max(-1))
 
 
-@rule("ensemble", estimators=3)
+@rule("ensemble", estimators=3, chooses_by=mean_of_estimators)
 def ensemble(q: Array) -> Array:
     """max_a mean_j Q_j(a). Anschel, Baram and Shimkin (2017)."""
     return np.asarray(q.mean(0, keepdims=True).max(-1))
@@ -147,7 +147,7 @@ def voted(q: Array) -> Array:
 # Rules that set one estimator against its own past: frozen copies, known as target networks and written Q⁻.
 
 
-@rule("double-dqn", reads="pair", first_chooses=True)
+@rule("double-dqn", reads="pair", chooses_by=first_row)
 def double_dqn(q: Array) -> Array:
     """Q⁻(argmax_a Q(a)), for `q` = [Q, Q⁻]. van Hasselt, Guez and Silver (2016)."""
     return np.asarray(at_best(q[:1], q[1:]))
@@ -201,7 +201,7 @@ def guided_values(q: Any) -> Any:
     "guided",
     estimators=2,
     acts_on=guided_values,
-    first_chooses=True,
+    chooses_by=first_row,
     guide=True,
     options={"guide_gamma": _GUIDE_GAMMA},
 )

@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 
 from agents.approximators import Approximator
+from agents.presets import PRESETS
 from agents.q_learning.replay import backward, uniform
 from agents.randomness import Streams, draw_seeds
 
 TABLE = {"approximator": "tabular", "learning_rate": 1.0, "bins": 8, "size": 1}
 BY_STEP = {"learn_every": "step", "layout": "joint"}
+ROBUST = {name: value for name, value in PRESETS["robust"].items() if name != "updates"}
 AGENTS = [
     {
         "approximator": "tabular",
@@ -33,6 +35,10 @@ AGENTS = [
     {"rule": "guided", "n_step": 4, "trace": "tree-backup", "action_gap": 0.5, "replay": "backward"},
     {"approximator": "instance", "n_step": 3, "td_lambda": 0.5, "action_gap": 0.5},
     {"rule": "double", "target_every": 3, "layer_norm": True, "action_gap": 0.5},
+    {**ROBUST, "hidden": 8, "target_every": 4, "anneal_steps": 20, "memory": 25},
+    {"rule": "maxmin", "judge": True, "output": "adaptive", "n_step": 2, "trace": "tree-backup"},
+    {"rule": "mellowmax", "output": "adaptive", "pseudo_cost": 0.1, "replay": "backward", "side_by_side": 1},
+    {"approximator": "tabular", "rule": "double", "judge": True, "fading_cost": 0.1, **BY_STEP},
 ]
 
 
@@ -328,6 +334,8 @@ def test_neighbouring_seeds_share_no_stream():
         ({"replay": "backward", "learn_every": "step"}, "whole episodes"),
         ({"replay": "none", "learn_every": "step", "td_lambda": 0.5}, "later steps"),
         ({"replay": "none", "learn_every": "step", "n_step": 2}, "later steps"),
+        ({"rule": "guided", "judge": True}, "judge of its own"),
+        ({"approximator": "instance", "judge": True}, "a judge needs"),
         ({"rule": "judged", "n_step": 2}, "traces of its own"),
         ({"rule": "softmax", "n_step": 2, "trace": "tree-backup"}, "one greedy policy"),
         ({"algorithm": "sb3-dqn", "n_step": 2}, "no option"),

@@ -131,6 +131,7 @@ def test_a_users_module_learns_as_in_a_plain_training_loop(filled, monkeypatch, 
         {"rule": "averaged", "activation": "rbf", "replay": "backward"},
         {"rule": "double", "optimizer": "sgd", "momentum": 0.5, "replay": "backward", "replay_episodes": 2},
         {"rule": "guided", "optimizer": "sgd", "replay": "none", "pessimism": 0.2},
+        {"rule": "ensemble", "output": "adaptive", "judge": True, "target_every": 2},
     ],
 )
 def test_the_kernel_and_autograd_agree_as_populations_and_restore_each_other(

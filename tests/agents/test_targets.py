@@ -49,7 +49,7 @@ class World:
         ends, size = np.array([[0], [STATES - 1]], np.float32), len(self.steps) * on_dataset
         problem = Problem(
             *(ACTIONS, *ends, lambda x: x.astype(np.float32), np.array([-values]), np.array([values])),
-            **{"discrete": True, "masked": self.masked, "dataset_steps": size},
+            **{"discrete_observations": True, "masked": self.masked, "dataset_steps": size},
         )
         catalogue = Catalogue(own or {})
         recipe = catalogue.recipe(catalogue.resolve(TABLE | options))
@@ -172,6 +172,41 @@ def test_a_judge_keeps_its_one_step_target_beside_a_guide_with_every_cure():
     cures = {"n_step": 3, "trace": "tree-backup", "action_gap": 0.5}
     _, judge = world.learned(rule="guided", guide_gamma=GAMMA, data="shared", **cures)
     np.testing.assert_allclose(judge[world.met], world.solved()[world.met], atol=1e-5)
+
+
+@EITHER_WAY
+@pytest.mark.parametrize(
+    "cures", [{"pseudo_cost": 0.15, "action_gap": 0.5}, {"rule": "double", "fading_cost": 0.15}]
+)
+def test_a_judge_learns_what_the_agents_policy_is_truly_worth(masked, on_dataset, cures):
+    """The cost makes the agent end its episodes too soon, so neither its own values nor Q* are the answer."""
+    world = World(masked)
+    learner = world.learner(on_dataset, judge=True, **cures, **({} if on_dataset else {"updates": 1}))
+    for done in range(300):
+        learner.learn_until(done + 1) if on_dataset else learner.learn(np.ones(1, bool))
+    states = np.arange(STATES)
+    q = learner.q_values(states[None, :, None], np.ones((1, STATES), bool), world.legal[None])[0]
+    policy = np.where(world.legal, q, -np.inf).argmax(1)
+    moves = np.eye(STATES)[world.leads_to[states, policy]] * (states > 0)
+    worth = np.linalg.solve(np.eye(STATES) - GAMMA * moves, world.pays[states, policy])
+    np.testing.assert_allclose(q[states, policy][1:], worth[1:], atol=1e-5)
+    assert masked or (world.best(world.solved()) - worth)[1:].max() > 0.05
+
+
+def test_a_judge_changes_nothing_that_the_agent_learns():
+    world, cures = World(), {"rule": "maxmin", "pseudo_cost": 0.1, "updates": 20, "learning_rate": 0.3}
+    with_judge, without = (world.learner(judge=judge, **cures) for judge in (True, False))
+    for learner in (with_judge, without):
+        learner.learn(np.ones(1, bool))
+    np.testing.assert_array_equal(with_judge.approximator.table, without.approximator.table)
+
+
+def test_a_fading_cost_is_in_half_ranges_and_falls_with_the_step_size():
+    world = World()
+    learner = world.learner(fading_cost=0.1, anneal_steps=len(world.steps) // 3, values=2.0)
+    cost = 0.1 * 2 / (1 + len(world.steps) / (len(world.steps) // 3))
+    expected = [reward - cost * (after > 0) for _, _, reward, after, *_ in world.steps]
+    np.testing.assert_allclose(world.targets(learner)[0], expected, atol=1e-6)
 
 
 def test_bounded_targets_stay_within_the_range_of_values():

@@ -104,9 +104,9 @@ class Training:
         episodes = (
             np.full(len(self.gammas), self.time) if self.arm.clock == "episode" else self.tallies.episodes
         )
-        levels = {count: self.learner.exploration(max(count - 1, 0)) for count in set(episodes.tolist())}
         row |= {"episode": episodes, "updates": self.learner.updates}
-        row["exploration"] = [levels[count] for count in episodes.tolist()]
+        counts = zip((episodes - 1).clip(0).tolist(), self.tallies.env_steps.tolist(), strict=True)
+        row["exploration"] = [self.learner.exploration(*each) for each in counts]
         return {name: np.full(len(self.gammas), value, np.float64) for name, value in row.items()}
 
     def _values(self) -> QFunction | Critic:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from agents.arrays import Array, State, section
 from agents.learner import Recipe, Setup
+from agents.q_learning.judge import JUDGES_STEPS
 from agents.q_learning.recipe import QLearning
 from train.config import data_files
 from train.config.plan import Arm, Plan, Run
@@ -45,7 +46,9 @@ class TrainedAgent:
         """The most steps' rewards that one of its targets holds. `audit` reads it, as of a Stable-Baselines3 model."""
         if not isinstance(recipe := self._recipe, QLearning):
             return 1
-        return math.inf if recipe.notes else float(recipe.cures.n_step)
+        return (
+            math.inf if recipe.notes else float(max(recipe.cures.n_step, JUDGES_STEPS * recipe.cures.judge))
+        )
 
     def _rows(self, obs: Any) -> tuple[tuple[int, ...], Array]:
         """The shape of a number for each observation, and the observations as those of a population of one."""

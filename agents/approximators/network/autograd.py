@@ -131,6 +131,13 @@ class AutogradEngine(Engine):
                 options |= {"momentum": self.fitting.momentum, "dampening": 0.0, "nesterov": False}
                 sgd(weights, changes, means, foreach=True, **options)
 
+    def change_outputs(self, layer: int, factors: Array, shifts: Array) -> None:
+        factor, shift = (self._tensor(each.repeat(self.per_run))[:, None] for each in (factors, shifts))
+        for tensors in map(self._split, (self.weights, *self.copies)):
+            tensors[f"layers.{layer}.weight"].mul_(factor[..., None])
+            tensors[f"layers.{layer}.bias"].mul_(factor).add_(shift)
+        self.rescale()
+
     def rescale(self) -> None:
         self._scale_rows.copy_(self._tensor(self.fitting.scales.repeat(self.per_run, 0)))
 

@@ -61,6 +61,10 @@ class Engine(ABC):
     def assign(self, arrays: dict[str, State]) -> None:
         """Take back some of `arrays`."""
 
+    @abstractmethod
+    def change_outputs(self, layer: int, factors: Array, shifts: Array) -> None:
+        """Make each run's linear output `layer`, and its copies, give output × factor + shift."""
+
     def rescale(self) -> None:  # noqa: B027
         """Called when the fitting's `scales` have changed."""
 

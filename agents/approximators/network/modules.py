@@ -11,6 +11,7 @@ from agents.approximators.network.architecture import OFFSET, STRETCH, Architect
 from agents.arrays import Array
 from agents.global_randomness import GlobalRandomness
 from agents.learner import Problem
+from agents.rules.formulas import guided_values
 
 Maker = Callable[[], nn.Module]
 
@@ -71,10 +72,14 @@ class QFunction(nn.Module):
     """
 
     def __init__(
-        self, problem: Problem, estimators: Sequence[nn.Module], acts_on: Callable[[Any], Any]
+        self,
+        problem: Problem,
+        estimators: Sequence[nn.Module],
+        acts_on: Callable[[Any], Any],
+        judges: Sequence[nn.Module] = (),
     ) -> None:
         super().__init__()
-        self.estimators = nn.ModuleList(estimators)
+        self.estimators, self.judges = nn.ModuleList(estimators), nn.ModuleList(judges)
         self.features, self.acts_on = problem.features, acts_on
         self.size = len(problem.low)
         self.takes_numbers = problem.discrete_observations and self.size == 1
@@ -89,6 +94,8 @@ class QFunction(nn.Module):
         x = as_input_of(self, torch.from_numpy(inputs))
         q = torch.stack([estimator(x) for estimator in self.estimators])
         values: Tensor = q[0] if len(q) == 1 else self.acts_on(q)
+        if self.judges:
+            values = guided_values(torch.stack([values, *(judge(x) for judge in self.judges)]))
         return values.reshape(*rows.shape[:-1], values.shape[-1])
 
 

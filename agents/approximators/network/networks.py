@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import warnings
 from collections.abc import Callable
@@ -10,7 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from agents.approximators.base import Approximator
-from agents.approximators.network.architecture import Architecture, output_scales
+from agents.approximators.network.adaptive import AdaptiveScale
+from agents.approximators.network.architecture import FLOOR, Architecture, output_scales
 from agents.approximators.network.engine import Engine, Fitting
 from agents.approximators.shared_options import LAYOUT, PESSIMISM, STEP_SIZE, TARGET_EVERY, step_size_schedule
 from agents.arrays import Array, State
@@ -50,8 +52,9 @@ class Networks(Approximator):
         "activation": Option("sigmoid", "hidden units", choices=("sigmoid", "sine", "rbf", "relu", "tanh")),
         "output": Option(
             "sigmoid",
-            "output unit; all but unscaled are stretched over the task's range of values",
-            choices=("sigmoid", "sine", "rbf", "tanh", "linear", "unscaled"),
+            "output unit, stretched over the task's range of values; but unscaled is not, and adaptive follows the "
+            "mean and spread of the targets",
+            choices=("sigmoid", "sine", "rbf", "tanh", "linear", "unscaled", "adaptive"),
         ),
         "init_scale": Option(
             1.0, "steepness of the hidden units at the start", low=1e-3, high=100, search=Search(0.3, 8)
@@ -107,16 +110,21 @@ class Networks(Approximator):
             pessimism=settings.pessimism / max(problem.actions - 1, 1),
             scales=output_scales(self._output(), problem),
         )
+        self.adaptive = AdaptiveScale(problem, self.fitting.scales) if self._adapts else None
         self.engine = self._first_engine()
         self.step_sizes = step_size_schedule(settings, problem.runs)
 
+    @property
+    def _adapts(self) -> bool:
+        return "output" in self.options and self.settings.output == "adaptive"
+
     def _output(self) -> str:
-        return str(self.settings.output)
+        return "unscaled" if self._adapts else str(self.settings.output)
 
     def _architecture(self) -> Architecture:
         s = self.settings
         return Architecture(
-            self.n_inputs, s.hidden, s.depth, self.n_outputs, s.activation, s.output, s.layer_norm
+            self.n_inputs, s.hidden, s.depth, self.n_outputs, s.activation, self._output(), s.layer_norm
         )
 
     def _maker(self) -> Callable[[], Any]:
@@ -129,7 +137,10 @@ class Networks(Approximator):
         shape, scale = (self.estimators, self.heads), self.settings.init_scale
         architecture = self._architecture()
         weights = [architecture.initial(stream, shape, scale) for stream in self.streams]
-        if architecture.layer_norm:
+        if self.adaptive:  # Nothing is known yet of the values' size, so they all start at 0.
+            for each, part in itertools.product(weights, ("weight", "bias")):
+                each[f"layers.{architecture.depth}.{part}"][:] = 0
+        elif architecture.layer_norm:
             inputs = _usual_inputs(self.problem)
             weights = [architecture.with_plain_outputs(each, inputs) for each in weights]
         return self._engine(weights)
@@ -160,7 +171,8 @@ class Networks(Approximator):
         return self.engine.predict_next(batch, frozen=True)
 
     def rescale(self) -> None:
-        self.fitting.scales[:] = output_scales(self._output(), self.problem)
+        columns = FLOOR if self.adaptive else slice(None)
+        self.fitting.scales[:, columns] = output_scales(self._output(), self.problem)[:, columns]
         if isinstance(self.engine, Engine):
             self.engine.rescale()
 
@@ -168,7 +180,9 @@ class Networks(Approximator):
         self.engine.keep_copy(chosen)
 
     def fit(self, batch: Batch, targets: Array) -> None:
-        self.engine.fit(batch, targets, self.step_sizes(self.memory.episodes))
+        if self.adaptive:
+            self.engine.change_outputs(self.settings.depth, *self.adaptive.take_in(targets, batch.valid))
+        self.engine.fit(batch, targets, self.step_sizes(self.memory))
 
     def updates(self, passes: Array) -> Array:
         """Steps of the optimiser, for the estimator that has taken most."""
@@ -200,10 +214,13 @@ class Networks(Approximator):
         ]
 
     def state(self) -> State:
-        return self.engine.state()
+        return self.engine.state() | (self.adaptive.state() if self.adaptive else {})
 
     def restore(self, state: State) -> None:
         self.engine.restore(state)
+        if self.adaptive:
+            self.adaptive.restore(state)
+            self.engine.rescale()
 
 
 class OwnNetworks(Networks):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agents.options import Search
-from agents.presets import PRESETS
+from agents.presets import PRESETS, ROBUST_CURES
 from train.analysis.searching import around
 from train.studies.cures.held_out import BenchmarkTask
 from train.studies.cures.tasks import robots
@@ -13,8 +13,6 @@ from train.studies.cures.tasks import robots
 Kind = Literal["plain", "published", "ours", "control", "ablation", "yours"]
 NO_CURE = "plain"
 
-ROBUST_CURES = ("rule", "td_lambda", "pseudo_cost")
-_CURES_OF_ROBUST = {name: value for name, value in PRESETS["robust"].items() if name in ROBUST_CURES}
 BASES: dict[str, dict[str, Any]] = {
     "dqn": {},
     "robust": {
@@ -24,6 +22,8 @@ BASES: dict[str, dict[str, Any]] = {
     },
 }
 """The set-ups that every entry may choose between: `dqn`'s own, and all of `robust`'s that is not its cure."""
+STABILISERS = {"layer_norm": True, "bounded": True}
+"""Two published cures that are part of `robust`'s set-up. Every other cure is offered them too."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,14 @@ class Entry:
         if self.is_preset:
             return self.cure
         return self.agent if self.cure == NO_CURE else f"{self.agent} {self.cure}"
+
+    @property
+    def declines(self) -> set[str]:
+        """What it leaves out of a set-up, so that the plain agent stays plain and each stabiliser stands alone."""
+        is_bare = self.kind in ("plain", "control") or (
+            self.kind == "published" and STABILISERS.keys() & self.options
+        )
+        return set(STABILISERS) if is_bare else set()
 
     @property
     def changes_the_task(self) -> bool:
@@ -65,43 +73,53 @@ def _rule(name: str, **ranges: Search) -> Entry:
 
 
 _SHARE = Search(0.05, 0.95, log=False)
+_LAG = around(40, 27)  # for rules that live on the difference between a network and its copies
 ENTRIES = (
     Entry("dqn", NO_CURE, "plain"),
     # Thrun and Schwartz's five. Plain dqn has the first, unbounded memory, so a control takes that away.
     Entry("dqn", "capped-memory", "control", {"memory": 1000}),
     _cure("cached-lambda", td_lambda=_SHARE),
-    _cure("pseudo-cost", pseudo_cost=around(0.01, 27)),
+    _cure("pseudo-cost", pseudo_cost=around(0.03, 27)),
     _cure("pessimism", pessimism=around(0.01, 27)),
     _cure("additive-costs", step_cost=around(0.04, 8)),
     _rule("double"),
-    _rule("double-dqn"),
+    _rule("double-dqn", target_every=_LAG),
     _rule("clipped-double"),
     _rule("weighted-double", gap_scale=around(1, 100)),
     _rule("self-correcting", correction=Search(1, 16)),
     _rule("maxmin", estimators=around(3, 2)),
     _rule("ensemble"),
     _rule("ebql"),
-    _rule("averaged"),
+    _rule("averaged", target_every=_LAG),
     _rule("weighted"),
     _rule("mellowmax", omega=around(30, 27)),
     _rule("softmax", tau=around(30, 27)),
-    _rule("munchausen", entropy_temperature=around(0.003, 27)),
+    _rule("munchausen", entropy_temperature=around(0.01, 27)),
     _cure("advantage-learning", action_gap=Search(0.35, 0.95, log=False)),
     _cure("n-step", n_step=Search(1.5, 12)),
     _cure("tree-backup", {"trace": "tree-backup", "n_step": 8}, n_step=around(8, 4)),
     _cure("peng-lambda", {"n_step": 16}, td_lambda=_SHARE),
     _cure("bounded", {"bounded": True}),
     _cure("layer-norm", {"layer_norm": True}),
-    _cure("falling-step-size", anneal_episodes=around(160, 27)),
-    _cure("slow-target", target_every=Search(50, 3200)),
+    _cure("bounded-layer-norm", STABILISERS),
+    _cure("falling-step-size", anneal_steps=around(6000, 27)),
+    _cure("slow-target", target_every=around(100, 8)),
     Entry("qr-dqn", NO_CURE, "published"),
-    Entry("dqn", "robust", "ours", _CURES_OF_ROBUST, {"pseudo_cost": around(0.035, 8)}, is_preset=True),
+    Entry("dqn", "robust", "ours", ROBUST_CURES, {"fading_cost": around(0.2, 8)}, is_preset=True),
 )
 
-ABLATIONS = (
-    Entry("robust", "without its cost", "ablation", {"pseudo_cost": 0.0}),
-    Entry("robust", "without its action gap", "ablation", {"action_gap": 0.0}),
+_PARTS_OF_ROBUST: dict[str, dict[str, Any]] = {
+    "judge": {"judge": False},
+    "cost": {"fading_cost": 0.0},
+    "action gap": {"action_gap": 0.0},
+    "tree backup": {"n_step": 1, "trace": "none"},
+    "bounds": {"bounded": False},
+    "layer norm": {"layer_norm": False},
+    "adaptive output": {"output": "tanh"},
+}
+ABLATIONS = tuple(
+    Entry("robust", f"without its {part}", "ablation", off) for part, off in _PARTS_OF_ROBUST.items()
 )
 """`robust` with one part taken away, and all else as in its preset."""
-LENT: dict[str, dict[str, Any]] = {}
+LENT: dict[str, dict[str, Any]] = {"a judge": {"judge": True}}
 """The parts of `robust` that the best published cure is given, one at a time."""

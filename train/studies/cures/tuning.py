@@ -106,7 +106,7 @@ class Space:
         self.whole = [name for name, option in recipe.options.items() if option.kind is int]
         self.bases: dict[str, dict[str, Any]] = {}
         for name, base in BASES.items():
-            offered = _without({*entry.options, *entry.ranges, *recipe.own_options()}, base)
+            offered = _without({*entry.options, *entry.ranges, *entry.declines, *recipe.own_options()}, base)
             taken: dict[str, Any] = {}
             settings = arm.settings
             # One option can give another its effect, as Boltzmann exploration does its temperature.
