@@ -48,9 +48,11 @@ def revision_of(settings: Settings) -> int:
 
 def with_newer_options(stored: Mapping[str, Any]) -> Settings:
     """Stored settings, in which the cures that they are too old to know of are switched off."""
+    newer = {BY_STEPS[name] for name in BY_STEPS if name in stored}
     if "algorithm" in stored:
-        return Settings(stored)
-    newer = [*OF_TARGETS.keys() - {"trace"}, *(BY_STEPS[name] for name in BY_STEPS if name in stored)]
+        newer &= COMMON.keys()  # The class's own parameters may have the other names.
+    else:
+        newer |= OF_TARGETS.keys() - {"trace"}
     return Settings(
         stored, **{name: BUILT_IN_OPTIONS[name].default for name in sorted(newer) if name not in stored}
     )

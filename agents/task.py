@@ -23,6 +23,8 @@ class Task:
         inputs: The numbers in a state, each of about unit size.
         actions: How many there are to choose from, or if they are `continuous`, how many numbers make up one.
         gamma: The discount. In a population it is a (runs, 1) tensor.
+        value_low, value_high: (runs,) the range of each run's values, or a guess at it.
+        value_scale: (runs,) the unit of temperatures, which is at first half of that range.
         masked: Whether some actions are illegal in some states.
         options: The usual options, as in `options.batch_size`.
         random: Random tensors for a population, in which each run draws from a stream of its own.
@@ -46,13 +48,17 @@ class Task:
         self.axes = (self.runs,) if population else ()
         """What comes before B in every shape."""
         self.gamma: Any = torch.tensor(gammas, device=device)[:, None] if population else gammas[0]
+        self.value_low, self.value_high, self.value_scale = (
+            np.resize(each, self.runs)
+            for each in (problem.value_low, problem.value_high, problem.value_scale)
+        )
         self.random = Random(self, streams)
         self.steps, self.episodes = 0, np.zeros(self.runs, np.int64)
         self.dataset_steps = problem.dataset_steps
         self.dataset: Callable[[Array], Array] | None = None
         """From places to the records of the dataset's steps, for `Memory` to read."""
         self.choice = np.zeros((2, self.runs))
-        self._streams, self._scales, self._everyone = streams, problem.value_scale, np.ones(self.runs, bool)
+        self._streams, self._everyone = streams, np.ones(self.runs, bool)
 
     def tensor(self, array: Array) -> Tensor:
         """The array as a tensor on the task's device."""
@@ -70,8 +76,8 @@ class Task:
             self._everyone,
             self._streams.exploration,
             schedule,
-            self.episodes,
-            self._scales,
+            np.full(self.runs, self.steps) if self.options.explore_steps else self.episodes,
+            self.value_scale,
             self.choice,
             actions,
         )

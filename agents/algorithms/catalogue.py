@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from agents.approximators.network.networks import Networks
-from agents.options import COMMON, UNIFORM_REPLAY, Option, Search
+from agents.options import COMMON, OF_TARGETS, UNIFORM_REPLAY, Option, Search
 from agents.presets import PRESETS
 
 ALGORITHMS = {
@@ -25,7 +25,9 @@ ALGORITHMS = {
 OF_ALGORITHMS = {
     **{name: Networks.options[name] for name in ("hidden", "depth", "learning_rate", "target_every")},
     "activation": replace(Networks.options["activation"], choices=("sigmoid", "sine", "relu", "tanh")),
-    "layer_norm": Networks.options["layer_norm"],
+    **{name: Networks.options[name] for name in ("layer_norm", "anneal_steps")},
+    "output": replace(Networks.options["output"], choices=("unscaled", "adaptive")),
+    "bounded": OF_TARGETS["bounded"],
     "polyak": Option(
         0.005,
         "share of the way that a target network moves towards its network at each update",
@@ -76,7 +78,7 @@ USUAL = {
     **_as_in_dqn("batch_size", "updates", "learn_every", "memory", "oracle"),
     "warmup": Option(0, "steps at the start on which an algorithm acts at random, and does not learn"),
 }
-OF_DISCRETE = _as_in_dqn("exploration", "epsilon", "temperature", "explore_episodes")
+OF_DISCRETE = _as_in_dqn("exploration", "epsilon", "temperature", "explore_episodes", "explore_steps")
 OF_DISCRETE["exploration"] = replace(OF_DISCRETE["exploration"], choices=("epsilon", "boltzmann"))
 OF_CONTINUOUS = {
     "action_noise": Option(

@@ -93,6 +93,12 @@ class Networks(torch.nn.Module):
             x = ACTIVATIONS[self.activation](x)
         return x
 
+    def change_outputs(self, factors: Tensor, shifts: Tensor) -> None:
+        """Make the last layer give output × factor + shift, with one of each for each run."""
+        layers = stack.named(stack.Shape(*self.layout), self.weights.detach())
+        layers[f"layers.{self.depth}.weight"].mul_(factors.view(-1, 1, 1, 1))
+        layers[f"layers.{self.depth}.bias"].mul_(factors.view(-1, 1, 1)).add_(shifts.view(-1, 1, 1))
+
     def target_copy(self) -> Self:
         """A copy that learns nothing by itself, to be moved by `follow`."""
         return copy.deepcopy(self).requires_grad_(False)

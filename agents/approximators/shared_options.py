@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -38,10 +39,14 @@ TARGET_EVERY = Option(
 PESSIMISM = Option(0.0, "pull to low values where data is sparse", cure=True, search=Search(5e-4, 1))
 
 
+def slowing_by_steps(steps: Any, halving: int) -> Any:
+    return 1 + steps / halving
+
+
 def slowing(settings: Settings, memory: Memory) -> Array:
     """(runs,) how many times smaller than at first each run's step size is now."""
     if halving := settings.get("anneal_steps"):
-        return np.asarray(1 + memory.steps / halving)
+        return np.asarray(slowing_by_steps(memory.steps, halving))
     return np.asarray(1 + (memory.episodes / (settings.get("anneal_episodes") or math.inf)) ** 2)
 
 

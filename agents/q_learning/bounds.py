@@ -3,8 +3,6 @@
 import numpy as np
 
 from agents.arrays import Array
-from agents.fused.memory import Batch
-from agents.learner import Problem
 from robot_nav.jit import in_place_kernel
 
 
@@ -33,10 +31,10 @@ class Bounds:
     such numbers and 0, so none is cut off.
     """
 
-    def __init__(self, problem: Problem, gammas: Array) -> None:
-        low, high = np.minimum(problem.value_low, 0), np.maximum(problem.value_high, 0)
-        self.ends = np.stack([low, high], 1).astype(np.float32)
+    def __init__(self, low: Array, high: Array, gammas: Array) -> None:
+        self.ends = np.stack([np.minimum(low, 0), np.maximum(high, 0)], 1).astype(np.float32)
         self.horizons = np.array([1 / (1 - gamma) if gamma < 1 else np.inf for gamma in gammas.tolist()])
 
-    def clip(self, batch: Batch, targets: Array) -> None:
-        _clip(self.ends, self.horizons, batch.rewards, batch.continues, batch.valid, targets)
+    def clip(self, rewards: Array, continues: Array, valid: Array, targets: Array) -> None:
+        """Clip (rows, runs, B) `targets` in place. The other arrays are (runs, B)."""
+        _clip(self.ends, self.horizons, rewards, continues, valid, targets)

@@ -88,7 +88,9 @@ class Targets:
             self.gammas[0], self.cured[1:] = self.settings.get("guide_gamma", self.gammas[0]), 0
         self.later_steps = LaterSteps(parts) if parts.notes else None
         self.n_step = NStep(parts, self.gammas, self.cured) if parts.cures.n_step > 1 else None
-        self.bounds = Bounds(problem, self.gammas.max(0)) if parts.cures.bounded else None
+        self.bounds = (
+            Bounds(problem.value_low, problem.value_high, self.gammas.max(0)) if parts.cures.bounded else None
+        )
         self.action_gap = parts.cures.action_gap
         self.residuals = pseudo_cost.NoiseFromResiduals(problem.runs)
         self.rule = parts.bound_rule(problem.value_scale)
@@ -111,7 +113,7 @@ class Targets:
         if self.has_costs:
             targets -= self.costs[..., None] * batch.continues
         if self.bounds:
-            self.bounds.clip(batch, targets)
+            self.bounds.clip(batch.rewards, batch.continues, batch.valid, targets)
         if self.later_steps:
             self.later_steps.note(batch, targets)
         if self.action_gap:  # advantage learning; Bellemare and others (2016)

@@ -11,7 +11,6 @@ import numpy as np
 
 from agents.approximators.network.architecture import OFFSET, STRETCH, UNIT
 from agents.arrays import Array, State
-from agents.learner import Problem
 from robot_nav.jit import in_place_kernel
 
 BATCHES = 500  # that the mean and the standard deviation remember
@@ -21,7 +20,7 @@ LEAST_OF_MEAN, LEAST_OF_RANGE = 0.01, 1e-6
 
 @in_place_kernel
 def _take_in(
-    targets: Array, valid: Array, least: Array, moments: Array, scales: Array, changes: Array
+    targets: Array, valid: Array, least: Array, moments: Array, scales: Array, factors: Array, shifts: Array
 ) -> None:
     for run in range(len(valid)):
         count, total, squares = 0, 0.0, 0.0
@@ -30,7 +29,7 @@ def _take_in(
                 if valid[run, place]:
                     target = np.float64(targets[row, run, place])
                     count, total, squares = count + 1, total + target, squares + target * target
-        changes[0, run], changes[1, run] = 1, 0
+        factors[run], shifts[run] = 1, 0
         if not count:
             continue
         moments[run, 0] += 1
@@ -41,24 +40,24 @@ def _take_in(
         spread = math.sqrt(max(moments[run, 2] - mean * mean, 0))
         scales[run, OFFSET] = mean
         scales[run, STRETCH] = scales[run, UNIT] = max(spread, LEAST_OF_MEAN * abs(mean), least[run])
-        changes[0, run] = old_spread / scales[run, STRETCH]
-        changes[1, run] = (old_mean - scales[run, OFFSET]) / scales[run, STRETCH]
+        factors[run] = old_spread / scales[run, STRETCH]
+        shifts[run] = (old_mean - scales[run, OFFSET]) / scales[run, STRETCH]
 
 
 class AdaptiveScale:
-    """It keeps μ and σ in the network's `scales`, and σ also as the problem's unit of value."""
+    """It keeps μ and σ in the network's `scales`, and σ also in `unit`, the (runs,) unit of value."""
 
-    def __init__(self, problem: Problem, scales: Array) -> None:
-        self.problem, self.scales, self.least = problem, scales, LEAST_OF_RANGE * problem.value_scale
+    def __init__(self, unit: Array, scales: Array) -> None:
+        self.unit, self.scales, self.least = unit, scales, LEAST_OF_RANGE * unit
         # The batches seen, and the targets' mean and mean square. The first values, all 0, count as one batch.
-        self.moments = np.tile([1.0, 0, 0], (problem.runs, 1))
-        self._changes = np.zeros((2, problem.runs), np.float32)
-        scales[:, STRETCH] = scales[:, UNIT] = problem.value_scale[:] = self.least
+        self.moments = np.tile([1.0, 0, 0], (len(unit), 1))
+        self._changes = np.zeros_like(unit), np.zeros_like(unit)
+        scales[:, STRETCH] = scales[:, UNIT] = unit[:] = self.least
 
-    def take_in(self, targets: Array, valid: Array) -> Array:
-        """Gives (2, runs): outputs must be multiplied by the first row, and have the second added."""
-        _take_in(targets, valid, self.least, self.moments, self.scales, self._changes)
-        self.problem.value_scale[:] = self.scales[:, UNIT]
+    def take_in(self, targets: Array, valid: Array) -> tuple[Array, Array]:
+        """Of (rows, runs, B) targets. Gives each run's factor and shift, by which its outputs must change."""
+        _take_in(targets, valid, self.least, self.moments, self.scales, *self._changes)
+        self.unit[:] = self.scales[:, UNIT]
         return self._changes
 
     def state(self) -> State:
@@ -66,4 +65,4 @@ class AdaptiveScale:
 
     def restore(self, state: State) -> None:
         self.moments[:], self.scales[:] = state["moments"], state["scales"]
-        self.problem.value_scale[:] = self.scales[:, UNIT]
+        self.unit[:] = self.scales[:, UNIT]

@@ -110,7 +110,7 @@ class Networks(Approximator):
             pessimism=settings.pessimism / max(problem.actions - 1, 1),
             scales=output_scales(self._output(), problem),
         )
-        self.adaptive = AdaptiveScale(problem, self.fitting.scales) if self._adapts else None
+        self.adaptive = AdaptiveScale(problem.value_scale, self.fitting.scales) if self._adapts else None
         self.engine = self._first_engine()
         self.step_sizes = step_size_schedule(settings, problem.runs)
 
