@@ -17,6 +17,8 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
+        if math.isnan(self.low):
+            return f"{shown(self.mean)} (no interval)"
         return f"{shown(self.mean)} (95% interval {shown(self.low)} to {shown(self.high)})"
 
 

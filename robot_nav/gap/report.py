@@ -39,6 +39,12 @@ _ADVICE = {
 }
 
 
+def _over_seeds(estimates: Sequence[Estimate]) -> Estimate:
+    """Seeds that all agree say nothing of how far another may lie, so they have no interval."""
+    means = np.array([each.mean for each in estimates])
+    return estimate(means) if np.ptp(means) else UNKNOWN._replace(mean=float(means[0]))
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Report:
     """Print it for a few sentences. In a notebook it shows them with its figure.
@@ -76,7 +82,7 @@ class Report:
         known = [each for each in reports if not each.withheld]
         if len(known) < len(reports) or len(known) == 1:  # A mean without some seeds would flatter the agent.
             return next((each for each in reports if each.withheld), reports[0])
-        gap = estimate(np.array([each.gap.mean for each in known]))
+        gap = _over_seeds([each.gap for each in known])
         verdicts = {each.verdict for each in known}
         returns = np.concatenate([each.returns for each in known])
         return replace(
@@ -84,7 +90,7 @@ class Report:
             steps=sum(each.steps for each in known),
             gap=gap,
             verdict=verdicts.pop() if len(verdicts) == 1 else verdict_on(gap, np.abs(returns).max()),
-            parts={name: estimate(np.array([each.parts[name].mean for each in known])) for name in _MEANINGS},
+            parts={name: _over_seeds([each.parts[name] for each in known]) for name in _MEANINGS},
             exact=None,
             values=np.concatenate([each.values for each in known]),
             returns=returns,
@@ -172,7 +178,7 @@ class Report:
         if self.verdict == "about right":
             return ["That does not say that the policy is good, or that the learner has no bug."]
         if self.verdict == "unclear":
-            return ["More episodes would narrow the interval."]
+            return [] if np.isnan(self.gap.low) else ["More episodes would narrow the interval."]
         shares = [
             f"{shown(self.parts[name].mean)} is {name} ({meaning})" for name, meaning in _MEANINGS.items()
         ]

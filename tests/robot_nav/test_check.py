@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import robot_nav
 from robot_nav import check
+from robot_nav.gap import Report
 from robot_nav.interval import Estimate, estimate, verdict_on
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -275,3 +276,13 @@ def test_the_verdict_follows_from_the_interval(low, high, verdict):
 def test_bad_input_is_explained(make, options, cause):
     with pytest.raises(ValueError, match=cause):
         check(make(), 0.9, **options)
+
+
+def test_seeds_that_agree_exactly_get_no_interval():
+    reports = [check(flat(value), 0.5, env=Walk(length=2), episodes=5) for value in (3.1, 3.1, 3.1, 4.0)]
+    alike, unlike = Report.over_runs(reports[:3]), Report.over_runs(reports)
+    assert alike.gap.mean == pytest.approx(1.6)
+    assert np.isnan([each[1:] for each in (alike.gap, *alike.parts.values())]).all()
+    assert alike.verdict == "too high"
+    assert "The gap is 1.6 (no interval)." in alike.paragraphs()[0]
+    assert unlike.gap.low < unlike.gap.mean < unlike.gap.high
