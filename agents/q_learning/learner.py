@@ -60,7 +60,7 @@ class QLearner(Learner):
             counts = self.approximator.visit(x, live)
         else:
             counts = self.memory.steps if self.settings.explore_steps else self.memory.episodes
-        q = self.predict(x, live[:, None], None if legal is None else legal[:, None])
+        q = self._own_values(x, live[:, None], None if legal is None else legal[:, None])
         q, actions = np.ascontiguousarray(q[:, 0].T, np.float32), np.zeros(len(q), np.int64)
         if legal is not None:
             self._legal[:] = legal
@@ -165,11 +165,12 @@ class QLearner(Learner):
         return np.where(batch.trains(self.parts.estimators), targets, present)
 
     def predict(self, inputs: Array, live: Array, legal: Array | None = None) -> Array:
-        """(runs, B, F) encoded inputs to the (runs, B, actions) values that each run acts on."""
+        """(runs, B, F) encoded inputs to each run's (runs, B, actions) values, as users see them."""
         q = self._own_values(inputs, live, legal)
         return self.judge.lifted(q, inputs, live, legal) if self.judge else q
 
     def _own_values(self, inputs: Array, live: Array, legal: Array | None = None) -> Array:
+        """Those that it acts on. A judge would only move them all together."""
         q = self.approximator.predict(inputs, live)
         if self.parts.rule.acts_on_latest:
             q = np.concatenate([q, self.approximator.predict_frozen(inputs, live)[:-1]])

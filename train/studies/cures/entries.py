@@ -112,7 +112,7 @@ _PARTS_OF_ROBUST: dict[str, dict[str, Any]] = {
     "judge": {"judge": False},
     "cost": {"fading_cost": 0.0},
     "action gap": {"action_gap": 0.0},
-    "tree backup": {"n_step": 1, "trace": "none"},
+    "tree backup": {"n_step": 1},
     "bounds": {"bounded": False},
     "layer norm": {"layer_norm": False},
     "adaptive output": {"output": "tanh"},
