@@ -11,7 +11,7 @@ from numpy.random import RandomState
 from robot_nav.world import World
 from train.tasks.catalogue import SLIPPERY_ENV
 
-DRAW = 1993
+DRAW = 1994
 
 
 class BenchmarkTask(NamedTuple):
