@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -126,6 +127,11 @@ class Catalogue:
             only_in_preset = preset.keys() - values.keys()
             for name in self._users_keywords(chosen) & only_in_preset & BUILT_IN_OPTIONS.keys():
                 del given[name]  # the preset's `hidden` is about our network, not about the user's
+            for name in self._giving_way(Settings(given), only_in_preset & given.keys()):
+                del given[name]
+                warnings.warn(
+                    f"the preset's {name} is left out where it cannot go with your options", stacklevel=1
+                )
         options = self._algorithm(chosen).options if algorithm else self._declared(chosen)
         full = Settings({name: _checked(name, option, given) for name, option in options.items()})
         idle = {
@@ -145,6 +151,23 @@ class Catalogue:
         settings = Settings({name: full[name] for name in full if name not in idle})
         self._q_learning(settings).check()
         return settings
+
+    def _giving_way(self, chosen: Settings, only_in_preset: set[str]) -> list[str]:
+        """A preset's cures that cannot go with the rule or the approximator that was put in place of its own."""
+        options = self._declared(chosen)
+        parts = self._q_learning(Settings({name: _checked(name, options[name], chosen) for name in options}))
+        clashes = {
+            ("layer_norm",): "layer_norm" not in options or chosen.get("activation") == "rbf",
+            ("judge",): parts.rule.guide,
+            ("n_step", "trace"): parts.rule.traces or not parts.has_one_policy,
+        }
+        return [
+            name
+            for names, clash in clashes.items()
+            if clash and only_in_preset.issuperset(names)
+            for name in names
+            if chosen[name] != BUILT_IN_OPTIONS[name].default
+        ]
 
     def recipe(self, settings: Settings) -> Recipe:
         return self._algorithm(settings) if "algorithm" in settings else self._q_learning(settings)

@@ -111,7 +111,10 @@ COMMON = {
         search=Search(0.05, 0.95, log=False),
     ),
     "pseudo_cost": Option(
-        0.0, "cost taken from every target that bootstraps", cure=True, search=Search(5e-4, 0.2)
+        0.0,
+        "cost taken from every target that bootstraps; with an adaptive output, in the targets' standard deviations",
+        cure=True,
+        search=Search(5e-4, 0.2),
     ),
     "auto_cost": Option(
         "none",

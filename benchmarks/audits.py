@@ -41,6 +41,8 @@ CURES = [
     {"n_step": 3, "trace": "tree-backup"},
     {"bounded": True},
     {"layer_norm": True},
+    {"judge": True},
+    {"output": "adaptive"},
     *({"rule": rule} for rule in ("munchausen", "averaged", "double", "weighted-double", "ebql")),
 ]
 SMALL = {"policy_kwargs": {"net_arch": [64, 64]}, "batch_size": 64, "train_freq": 2}

@@ -112,13 +112,17 @@ class Parts:
         function, count = partial(self.rule.value, **keywords), self.estimators
         return (lambda q: function(q[count:], choosers=q[:count])) if self.reads == "both" else function
 
+    @property
+    def has_one_policy(self) -> bool:
+        """Whether the rule names one greedy action in each state, as tree backup needs."""
+        return self.rule.chooses_by is not None and (self.estimators == 1 or self.rule.estimators > 1)
+
     def check(self) -> None:
         settings, rule, can = self.settings, self.rule, self.approximator.abilities
         name, kind, by_step = settings.rule, settings.approximator, settings.learn_every == "step"
         disagreement = settings.auto_cost == "disagreement"
         needs_several = rule.estimators > 1 and not (rule.reads == "errors" and "errors" in can)
         looks_ahead, kind_of = self.cures.n_step > 1, self.approximator
-        has_one_policy = rule.chooses_by is not None and (self.estimators == 1 or rule.estimators > 1)
         faults = {
             f"rule {name} needs a network or a table, not {kind}": self.copies and "copies" not in can,
             f"{kind} is made of the memory's steps, so no copy of it stays frozen; give target_every 0": (
@@ -141,7 +145,7 @@ class Parts:
             f"a judge needs a network or a table, not {kind}": self.cures.judge and kind_of.keeps_steps(),
             f"rule {name} has traces of its own, and takes no n_step": rule.traces and looks_ahead,
             "trace tree-backup needs one greedy policy: rule max with one estimator, double-dqn, clipped-double, "
-            "maxmin, ensemble or guided": self.cures.trace == "tree-backup" and not has_one_policy,
+            "maxmin, ensemble or guided": self.cures.trace == "tree-backup" and not self.has_one_policy,
             f"{kind} keeps its own copies, so it needs predict_frozen for action_gap and rule averaged": (
                 (rule.acts_on_latest or (self.reads_gaps and self.copies))
                 and kind_of.keep_copy is not Approximator.keep_copy

@@ -36,7 +36,15 @@ TARGET = "the target"
 SLIGHT_FAILURE = 0.05
 """A share of failed episodes below which there is nothing to explain."""
 
-_SHIFTING_CURES = ("pseudo_cost", "auto_cost", "td_lambda", "pessimism", "action_gap", "n_step")
+_SHIFTING_CURES = (
+    "pseudo_cost",
+    "fading_cost",
+    "auto_cost",
+    "td_lambda",
+    "pessimism",
+    "action_gap",
+    "n_step",
+)
 
 
 def clearly_positive(per_seed: Array) -> bool:

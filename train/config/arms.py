@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from agents.catalogue import is_algorithm, revision_of
 from agents.learner import NoOracle, Problem
-from agents.options import Settings
+from agents.options import BY_STEPS, Settings
 from agents.presets import PRESETS
 from train.config import data_files
 from train.config.effects import Effects
@@ -196,6 +196,7 @@ class _ArmMaker:
             name
             for name, value in given.items()
             if value != start.preset_values.get(name, options[name].default)
+            or start.preset_values.get(BY_STEPS.get(name, ""))  # It takes the place of the preset's schedule.
         ]
         changed += [*of_task, *read_keywords(of_task.get("env_kwargs", ()))]
         changed += [

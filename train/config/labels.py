@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from agents.options import BY_STEPS
 from train.config.options import BUILT_IN
 from train.config.plan import Arm
 from train.formatting import show
@@ -36,7 +37,9 @@ def labelled(arms: Sequence[Arm]) -> tuple[Arm, ...]:
         chosen = {name for arm in family for name in arm.origin.changed}
         first = family[0].origin.preset_values.items()
         chosen |= {name for arm in family for name, _ in arm.origin.preset_values.items() ^ first}
-        chosen.intersection_update(differing(options[arm] for arm in family))
+        apart = differing(options[arm] for arm in family)
+        apart += [by_episodes for by_episodes, by_steps in BY_STEPS.items() if by_steps in apart]
+        chosen.intersection_update(apart)
         for arm in family:
             shown[arm] |= chosen
 

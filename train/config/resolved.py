@@ -4,21 +4,23 @@ from typing import Any
 
 import tomli_w
 
+from agents.options import BY_STEPS
 from train.config.options import BUILT_IN, SWEEP
-from train.config.plan import GammasByArm
+from train.config.plan import Arm, GammasByArm
 from train.config.request import Config
 from train.tasks.env_source import keyword_words, read_keywords
 
 
 def resolved_toml(config: Config, request: GammasByArm) -> bytes:
     agents: dict[str, dict[str, Any]] = {}
+    given_way = {(arm.agent, name) for arm in request for name in _given_way(arm)}
     for arm in request:
         # A parameter of the user's may share its name with one of ours, and must not be given our value.
         options = config.catalogue.options
         preset = {
             name: value
             for name, value in arm.origin.preset_values.items()
-            if options.get(name) is BUILT_IN.options.get(name)
+            if options.get(name) is BUILT_IN.options.get(name) and (arm.agent, name) not in given_way
         }
         values = preset | config.agents.get(arm.agent, {})
         table = agents.setdefault(arm.agent, {"preset": arm.preset} if arm.preset else {})
@@ -36,6 +38,13 @@ def resolved_toml(config: Config, request: GammasByArm) -> bytes:
     shared_env = next((env for title, env in envs.items() if "env" not in variants.get(title, ())), "")
     tables = {"variants": variants} if variants else {}
     return tomli_w.dumps(_spelled(top, shared_env) | tables | {"agents": agents}).encode()
+
+
+def _given_way(arm: Arm) -> set[str]:
+    """Its preset's cures and schedules that gave way to other options. Spelled out, they would clash with those."""
+    can_give_way = {name for name, option in BUILT_IN.options.items() if option.cure} | set(BY_STEPS.values())
+    lost = {name for name, value in arm.origin.preset_values.items() if arm.settings.get(name) != value}
+    return (lost & can_give_way) - set(arm.origin.changed)
 
 
 def _spelled(table: dict[str, Any], env_name: str) -> dict[str, Any]:

@@ -157,7 +157,8 @@ def label(arm: Arm) -> str:
 def is_bounded(arm: Arm) -> bool:
     """Whether the arm is a network whose output unit can only express a fixed range of values."""
     options = arm.options()
-    return options.get("approximator") == "network" and options["output"] not in ("linear", "unscaled")
+    is_network = options.get("approximator") == "network"
+    return is_network and options["output"] not in ("linear", "unscaled", "adaptive")
 
 
 def worst(summaries: Sequence[Summary]) -> Summary | None:

@@ -10,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
+from agents.options import OF_TARGETS
 from train.analysis.summary import Summary, is_oracle, knows, summarise
 from train.config.options import BUILT_IN, SWEEP
 from train.formatting import counted, show
@@ -112,8 +113,11 @@ def _next_steps(results: Results, summaries: Sequence[Summary], plugin: str | No
 def _is_still_learning(failing: Summary) -> bool:
     """Under a ceiling, low values do not rule out the max as the cause. And a cure may be what keeps them low."""
     arm = failing.curve.arm
-    is_cured = arm.settings.get("rule") != "max" or any(
-        BUILT_IN.options[name].cure for name in arm.departures().keys() & BUILT_IN.options.keys()
+    added = arm.departures().keys() & BUILT_IN.options.keys()
+    is_cured = (
+        arm.settings.get("rule") != "max"
+        or any(BUILT_IN.options[name].cure for name in added)
+        or any(arm.settings.get(name, cure.default) != cure.default for name, cure in OF_TARGETS.items())
     )
     return not (failing.flags or closing.is_bounded(arm) or is_cured) and failing.mean("overestimation") < 0
 

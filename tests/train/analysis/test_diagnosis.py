@@ -126,14 +126,14 @@ def test_the_table_of_causes_says_where_values_blew_up(diagnosis, words):
     )
 
 
-def test_a_cure_that_the_oracles_keep_is_said_to_be_in_the_fit(diagnosis, told):
+@pytest.mark.parametrize("cure", ["pseudo_cost", "fading_cost"])
+def test_a_cure_that_the_oracles_keep_is_said_to_be_in_the_fit(diagnosis, told, cure):
     plain = diagnosis(success_rate=[noisy(0.5)] * 3)
     cured = [
-        replace(c, arm=replace(c.arm, settings=Settings(c.arm.settings, pseudo_cost=0.1)))
-        for c in plain.curves
+        replace(c, arm=replace(c.arm, settings=Settings(c.arm.settings, **{cure: 0.1}))) for c in plain.curves
     ]
     assert "oracles keep" not in told(plain)
-    assert "keep this agent's pseudo_cost" in told(*diagnoses(cured))
+    assert f"keep this agent's {cure}" in told(*diagnoses(cured))
 
 
 def on_task(curve, **options):
