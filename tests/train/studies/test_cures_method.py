@@ -15,7 +15,7 @@ from agents.rules import RULES
 from train.analysis.searching import only_arm
 from train.store.curve import Curve
 from train.studies.cures import entries, tuning
-from train.studies.cures.entries import BASES, ENTRIES, Entry
+from train.studies.cures.entries import ENTRIES, SET_UP, Entry
 from train.studies.cures.held_out import HELD_OUT
 from train.studies.cures.ladder import at_an_edge, next_trial
 from train.studies.cures.score import chance_to_beat, run_scores, unit, worst_case
@@ -124,19 +124,17 @@ def tuned_on(scores, entry, path):
 ROBOT = curve_on("robot", 0.9, np.zeros((1, 1, 3)))
 
 
-@pytest.mark.parametrize("better", ["dqn", "robust"])
-def test_both_set_ups_are_tried_and_the_search_goes_on_from_the_better(better, tmp_path, monkeypatch):
-    monkeypatch.setitem(BASES, "robust", {"loss": "squared", "learning_rate": 0.001})
-    usual = {"dqn": PRESETS["dqn"]["learning_rate"], "robust": 0.001}[better]
+def test_the_search_finds_the_best_step_size_on_the_shared_set_up(tmp_path):
+    best = 3 * SET_UP["learning_rate"]
 
     def scores(settings):
-        on_better = ("loss" in settings) == (better == "robust")
-        return 0.1 + 0.01 * abs(math.log(settings["learning_rate"] / usual / 3)) if on_better else 0.9
+        distance = abs(math.log(settings["learning_rate"] / best))
+        return 0.9 if settings["learning_rate"] > 2 * best else 0.1 + 0.01 * distance
 
     tuned, _ = tuned_on(scores, Entry("dqn", "double", "yours", {"rule": "double"}), tmp_path / "file")
-    assert [trial["base"] for trial in tuned.trials] == ["dqn", "robust", *[better] * (TRIALS - 2)]
-    assert tuned.settings == {"rule": "double", **BASES[better], "learning_rate": pytest.approx(3 * usual)}
-    assert tuned.trials[1]["tasks"] == (1 if better == "dqn" else len(DESIGN)), "a hopeless trial ends early"
+    assert len(tuned.trials) == TRIALS
+    assert tuned.settings == {"rule": "double", **SET_UP, "learning_rate": pytest.approx(best)}
+    assert [trial["tasks"] for trial in tuned.trials[:3]] == [6, 6, 1], "a hopeless trial ends early"
 
 
 def test_an_interrupted_search_goes_on_as_if_unbroken(tmp_path, monkeypatch):
@@ -151,22 +149,32 @@ def test_an_interrupted_search_goes_on_as_if_unbroken(tmp_path, monkeypatch):
 def test_trials_outlive_a_change_of_a_tuned_number_but_no_other(monkeypatch):
     entry = Entry("dqn", "cost", "yours", {"pseudo_cost": 0.1}, {"pseudo_cost": Search(0.01, 1)})
     before = Tuned.begun(entry)
-    monkeypatch.setitem(BASES, "robust", BASES["robust"] | {"learning_rate": 0.5})
+    monkeypatch.setitem(SET_UP, "learning_rate", 0.5)
     assert before.holds_for(Tuned.begun(replace(entry, options={"pseudo_cost": 0.2})))
-    monkeypatch.setitem(BASES, "robust", BASES["robust"] | {"epsilon": 0.123})
+    monkeypatch.setitem(SET_UP, "epsilon", 0.123)
     assert not before.holds_for(Tuned.begun(entry))
 
 
-def test_an_entry_takes_only_those_options_of_a_set_up_that_it_has(monkeypatch):
-    offered = {"temperature": 0.2, "exploration": "boltzmann", "output": "tanh", "explore_episodes": 7}
-    monkeypatch.setitem(BASES, "robust", offered)
-    space = Space(Entry("q-learning", "plain", "yours", {"explore_episodes": 3}), None)
-    assert space.bases == {"dqn": {}, "robust": {"temperature": 0.2, "exploration": "boltzmann"}}
+def test_every_cure_has_the_whole_set_up_and_other_presets_keep_their_own():
+    lacking = {
+        entry.name: SET_UP.keys() - {*Space(entry, None).set_up, *entry.options, *entry.ranges}
+        for entry in ENTRIES
+    }
+    assert {name: options for name, options in lacking.items() if options} == {
+        "dqn": set(SET_UP),
+        "dqn set-up-alone": {"bounded", "layer_norm"},
+        "dqn capped-memory": {"bounded", "layer_norm"},
+        "dqn bounded": {"layer_norm"},
+        "dqn layer-norm": {"bounded"},
+        "qr-dqn": {"loss"},
+    }
+    assert not Space(Entry("sigmoid", "plain", "yours"), None).set_up
 
 
 def test_robust_is_tuned_as_its_cure_on_the_shared_set_up_and_ranked_as_its_preset():
     (entry,) = (each for each in ENTRIES if each.name == "robust")
-    tuned_as = only_arm({"agent": entry.agent, **entry.options, **BASES["robust"]})[0]
+    tuned = {"learning_rate": PRESETS["robust"]["learning_rate"]}
+    tuned_as = only_arm({"agent": entry.agent, **entry.options, **SET_UP, **tuned})[0]
     assert tuned_as.settings == only_arm({"agent": "robust"})[0].settings
     ranked = {each.name: each for each, _ in built_in(Size(False, 16))}["robust"]
     assert (ranked.agent, ranked.options) == ("robust", {})

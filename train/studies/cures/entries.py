@@ -13,17 +13,14 @@ from train.studies.cures.tasks import robots
 Kind = Literal["plain", "published", "ours", "control", "ablation", "yours"]
 NO_CURE = "plain"
 
-BASES: dict[str, dict[str, Any]] = {
-    "dqn": {},
-    "robust": {
-        name: value
-        for name, value in PRESETS["robust"].items()
-        if name not in ROBUST_CURES and value != PRESETS["dqn"].get(name)
-    },
-}
-"""The set-ups that every entry may choose between: `dqn`'s own, and all of `robust`'s that is not its cure."""
+SET_UP = {
+    name: value
+    for name, value in PRESETS["robust"].items()
+    if name not in ROBUST_CURES and value != PRESETS["dqn"].get(name)
+} | {"learning_rate": 0.0007}
+"""What all entries share, and tune the step size from. Only an adaptive output suits rewards of every size."""
 STABILISERS = {"layer_norm": True, "bounded": True}
-"""Two published cures that are part of `robust`'s set-up. Every other cure is offered them too."""
+"""Two published cures that are part of the set-up, so that every other cure has them too."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +43,14 @@ class Entry:
 
     @property
     def declines(self) -> set[str]:
-        """What it leaves out of a set-up, so that the plain agent stays plain and each stabiliser stands alone."""
-        is_bare = self.kind in ("plain", "control") or (
-            self.kind == "published" and STABILISERS.keys() & self.options
-        )
-        return set(STABILISERS) if is_bare else set()
+        """What it leaves out of the set-up.
+
+        Plain dqn and other presets keep their own, and a stabiliser stands alone.
+        """
+        if self.kind == "plain" or self.agent in PRESETS.keys() - {"dqn", "qr-dqn"}:
+            return set(SET_UP)
+        is_stabiliser = self.kind == "published" and STABILISERS.keys() & self.options
+        return set(STABILISERS) if self.kind == "control" or is_stabiliser else set()
 
     @property
     def changes_the_task(self) -> bool:
@@ -76,7 +76,8 @@ _SHARE = Search(0.05, 0.95, log=False)
 _LAG = around(40, 27)  # for rules that live on the difference between a network and its copies
 ENTRIES = (
     Entry("dqn", NO_CURE, "plain"),
-    # Thrun and Schwartz's five. Plain dqn has the first, unbounded memory, so a control takes that away.
+    Entry("dqn", "set-up-alone", "control"),
+    # Thrun and Schwartz's five. Every entry has the first, unbounded memory, so a control takes that away.
     Entry("dqn", "capped-memory", "control", {"memory": 1000}),
     _cure("cached-lambda", td_lambda=_SHARE),
     _cure("pseudo-cost", pseudo_cost=around(0.03, 27)),

@@ -93,7 +93,7 @@ def settings_table(standings: Sequence[Standing]) -> Table:
         if tuned and tuned.trials:
             values = {name: [trial[name] for trial in tuned.tried] for name in tuned.best["values"]}
             spans = (f"{name} {show(min(own))} to {show(max(own))}" for name, own in values.items())
-            tried = ", ".join([f"{tuned.best['base']}'s set-up", *spans])
+            tried = ", ".join(spans)
         rows.append({"name": standing.name, **standing.cases[0].curve.arm.settings, **standing.entry.options})
         lines.append({"entry": standing.name, "to train it": standing.command, "tuned on": tried})
     caption = "All else is as in the preset that the entry's name begins with. The CSV has every option."

@@ -16,13 +16,13 @@ from train.errors import UserError
 from train.running import pools
 from train.store.curve import Curve
 from train.store.folder import write_whole
-from train.studies.cures.entries import BASES, Entry
+from train.studies.cures.entries import SET_UP, Entry
 from train.studies.cures.ladder import Values, at_an_edge, next_trial
 from train.studies.cures.score import run_scores
 from train.studies.cures.tasks import DESIGN, LENGTH, TUNING_GAMMAS
 
 Trial = dict[str, Any]
-"""The `base` and the `values` that were tried, their `score`, and on how many `tasks` they were trained."""
+"""The `values` that were tried, their `score`, and on how many `tasks` they were trained."""
 
 TRIALS, SEEDS = 8, 4
 SHIPPED = Path(__file__).with_name("settings.toml")
@@ -56,7 +56,7 @@ class Tuned:
     def begun(cls, entry: Entry, code: Mapping[str, str] = {}) -> Self:
         """Tuned numbers are no part of the terms, so copying a winner into a preset spoils no trial."""
         tuned = {*entry.ranges, *_STEP_SIZES}
-        tables = [_without(tuned, table) for table in (PRESETS.get(entry.agent, {}), *BASES.values())]
+        tables = [_without(tuned, table) for table in (PRESETS.get(entry.agent, {}), SET_UP)]
         tasks = [task.keywords for task in DESIGN.values()]
         terms = json.dumps([tables, entry.ranges, tasks, LENGTH, TUNING_GAMMAS, SEEDS], sort_keys=True)
         digest = hashlib.sha256(terms.encode()).hexdigest()[:8]
@@ -74,8 +74,7 @@ class Tuned:
 
     @property
     def tried(self) -> list[Values]:
-        """On the set-up that won."""
-        return [trial["values"] for trial in self.trials if trial["base"] == self.best["base"]]
+        return [trial["values"] for trial in self.trials]
 
     @property
     def edges(self) -> list[str]:
@@ -97,44 +96,30 @@ def read_tuned(path: Path) -> dict[str, Tuned]:
 
 
 class Space:
-    """What one entry can try: its set-ups, each with the options that the entry has, and its numbers."""
+    """What one entry can try: as much of the set-up as it has options for, and its numbers."""
 
     def __init__(self, entry: Entry, plugin: str | None) -> None:
-        agent, self.entry = {"agent": entry.agent, "plugin": plugin}, entry
-        arm, recipe = only_arm(agent | dict(entry.options))
-        self.code, self.usual = dict(arm.code), arm.settings
+        agent, self.entry = {"agent": entry.agent, "plugin": plugin, **entry.options}, entry
+        arm, recipe = only_arm(agent)
+        self.code = dict(arm.code)
         self.whole = [name for name, option in recipe.options.items() if option.kind is int]
-        self.bases: dict[str, dict[str, Any]] = {}
-        for name, base in BASES.items():
-            offered = _without({*entry.options, *entry.ranges, *entry.declines, *recipe.own_options()}, base)
-            taken: dict[str, Any] = {}
-            settings = arm.settings
-            # One option can give another its effect, as Boltzmann exploration does its temperature.
-            while more := {key: offered[key] for key in offered if key in settings and key not in taken}:
-                taken |= more
-                settings = only_arm(agent | dict(entry.options) | taken)[0].settings
-            if not self.bases or settings != arm.settings:
-                self.bases[name] = taken
-
-    def ranges(self, base: str) -> dict[str, Search]:
-        """The entry's own numbers, and then its step size, unless it holds that fixed."""
-        settings, entry = {**self.usual, **self.bases[base]}, self.entry
+        offered = _without({*entry.options, *entry.ranges, *entry.declines, *recipe.own_options()}, SET_UP)
+        self.set_up = {name: value for name, value in offered.items() if name in arm.settings}
+        settings = {**arm.settings, **self.set_up}
         step_size = "neighbours" if settings.get("approximator") == "instance" else "learning_rate"
-        if step_size not in settings or step_size in {*entry.options, *entry.ranges}:
-            return dict(entry.ranges)
-        return {**entry.ranges, step_size: around(settings[step_size], _STEP_SIZES[step_size])}
+        self.ranges: dict[str, Search] = dict(entry.ranges)
+        """The entry's own numbers, and then its step size, unless it holds that fixed."""
+        if step_size in settings and step_size not in {*entry.options, *entry.ranges}:
+            self.ranges[step_size] = around(settings[step_size], _STEP_SIZES[step_size])
 
     def next(self, tuned: Tuned) -> Trial | None:
-        """First each set-up, with every number in the middle of its range. Then the ladder, on the better one."""
-        if len(tuned.trials) < len(self.bases):
-            base, best = list(self.bases)[len(tuned.trials)], None
-        else:
-            base, best = tuned.best["base"], tuned.best["values"]
-        values = next_trial(self.ranges(base), self.whole, tuned.tried, best)
-        return None if values is None else {"base": base, "values": values}
+        values = next_trial(
+            self.ranges, self.whole, tuned.tried, tuned.best["values"] if tuned.trials else None
+        )
+        return None if values is None else {"values": values}
 
     def settings(self, trial: Trial) -> dict[str, Any]:
-        return {**self.entry.options, **self.bases[trial["base"]], **trial["values"]}
+        return {**self.entry.options, **self.set_up, **trial["values"]}
 
 
 class Tuner:
