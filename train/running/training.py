@@ -57,6 +57,7 @@ class Training:
         self.seconds = 0.0  # spent on training in this process
         self.timing = np.zeros((len(seeds), 2))
         """Each run's share of the CPU seconds that were timed, and of the steps. It is no part of the `state`."""
+        self.seconds_to_save = 0.0  # when it was last saved
         self._round = 1  # episodes or steps between two looks at the wall clock
 
     def advance(self, seconds: float) -> None:

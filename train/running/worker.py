@@ -24,7 +24,10 @@ def advance(job: Job, archive: bytes | None) -> bytes:
         check_device(arm.device)
         with one_core(uses_torch := job.recipe.uses_torch(arm.device)):
             training = _train_a_slice(job, archive, uses_torch)
-            return record.pack(job.population, training.state() | {"timing": training.timing})
+            started = time.monotonic()
+            packed = record.pack(job.population, training.state() | {"timing": training.timing})
+            training.seconds_to_save = time.monotonic() - started
+            return packed
     except UserError:
         raise
     except NotAsWritten as error:
@@ -44,7 +47,9 @@ def _train_a_slice(job: Job, archive: bytes | None, uses_torch: bool) -> Trainin
             with record.unpack(archive) as saved:
                 training.restore(dict(saved))
             restoring = time.monotonic() - started
-    overhead = max(10 * restoring, len(archive or b"") / BYTES_PER_SLICE_SECOND)
+    overhead = max(
+        10 * restoring, 30 * training.seconds_to_save, len(archive or b"") / BYTES_PER_SLICE_SECOND
+    )
     shortest = max(SHORTEST_SLICE, min(3 * training.seconds, TORCH_SLICE) * uses_torch)
     # A slow env can take long to play again, and that must stay a small share of the work.
     training.advance(min(max(overhead, shortest), LONGEST_SLICE * max(1, restoring / 3)))

@@ -1,6 +1,7 @@
 """What is kept of a population: its evaluations and its learners' state, as one archive of plain arrays."""
 
 import io
+import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,12 +17,21 @@ COUNTS = ("episode", "env_steps", "updates", "diverged")
 TRAINING = ("td_error", "training_return", "exploration")
 
 
+def _is_mostly_zeros(array: Array) -> bool:
+    """Stored steps with one-hot inputs are, and shrink twentyfold. Other arrays are not worth the time."""
+    return array.nbytes > 1e6 and np.count_nonzero(array) < array.size / 4
+
+
 def pack(population: Population, state: Mapping[str, Array]) -> bytes:
     """An archive of `state` that says which runs it holds."""
     runs = {"key": population.key, "gammas": population.gammas, "seeds": population.seeds}
-    arrays: dict[str, Any] = {**state, **{f"runs/{name}": np.array(value) for name, value in runs.items()}}
+    arrays = {**state, **{f"runs/{name}": np.array(value) for name, value in runs.items()}}
     buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
+    with zipfile.ZipFile(buffer, "w", compresslevel=1) as archive:
+        for name, array in arrays.items():
+            archive.compression = zipfile.ZIP_DEFLATED if _is_mostly_zeros(array) else zipfile.ZIP_STORED
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
 
 
