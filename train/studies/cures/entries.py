@@ -74,6 +74,7 @@ def _rule(name: str, **ranges: Search) -> Entry:
 
 _SHARE = Search(0.05, 0.95, log=False)
 _LAG = around(40, 27)  # for rules that live on the difference between a network and its copies
+_SLOW = around(0.00015, 27)  # for cures whose search, from the usual step size, found only collapses
 ENTRIES = (
     Entry("dqn", NO_CURE, "plain"),
     Entry("dqn", "set-up-alone", "control"),
@@ -93,17 +94,17 @@ ENTRIES = (
     _rule("ebql"),
     _rule("averaged", target_every=_LAG),
     _rule("weighted"),
-    _rule("mellowmax", omega=around(30, 27)),
-    _rule("softmax", tau=around(30, 27)),
+    _rule("mellowmax", omega=around(30, 27), learning_rate=_SLOW),
+    _rule("softmax", tau=around(30, 27), learning_rate=_SLOW),
     _rule("munchausen", entropy_temperature=around(0.01, 27)),
     _cure("advantage-learning", action_gap=Search(0.35, 0.95, log=False)),
     _cure("n-step", n_step=Search(1.5, 12)),
-    _cure("tree-backup", {"trace": "tree-backup", "n_step": 8}, n_step=around(8, 4)),
+    _cure("tree-backup", {"trace": "tree-backup", "n_step": 8}, n_step=around(4, 4), learning_rate=_SLOW),
     _cure("peng-lambda", {"n_step": 16}, td_lambda=_SHARE),
     _cure("bounded", {"bounded": True}),
     _cure("layer-norm", {"layer_norm": True}),
     _cure("bounded-layer-norm", STABILISERS),
-    _cure("falling-step-size", anneal_steps=around(6000, 27)),
+    _cure("falling-step-size", anneal_steps=around(2000, 27), learning_rate=_SLOW),
     _cure("slow-target", target_every=around(100, 8)),
     Entry("qr-dqn", NO_CURE, "published"),
     Entry("dqn", "robust", "ours", ROBUST_CURES, {"fading_cost": around(0.2, 8)}, is_preset=True),
