@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -33,14 +34,12 @@ SEEDS, UNITS = 4, {"layout": 1, "gambles": 0.1}
 
 @pytest.fixture(scope="module", autouse=True)
 def small():
-    with pytest.MonkeyPatch.context() as patch:
-        robot = DESIGN["robot"]._replace(keywords={"starts": 4})
-        stand_ins = {"layout": robot, "gambles": DESIGN["gamble"]}
-        for tasks in (HELD_OUT, DESIGN):
-            for name in list(tasks):
-                patch.delitem(tasks, name)
-            for name, task in stand_ins.items():
-                patch.setitem(tasks, name, task)
+    stand_ins = {"layout": DESIGN["robot"]._replace(keywords={"starts": 4}), "gambles": DESIGN["gamble"]}
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        mock.patch.dict(HELD_OUT, stand_ins, clear=True),
+        mock.patch.dict(DESIGN, stand_ins, clear=True),
+    ):
         patch.setitem(LENGTH, "steps", 160)
         patch.setitem(LENGTH, "eval_every", 20)
         patch.setattr(tuning, "TRIALS", 3)

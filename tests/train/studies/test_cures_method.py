@@ -200,8 +200,8 @@ def test_every_ablation_changes_what_it_comes_from():
 def test_the_shipped_setting_had_the_whole_budget_on_todays_terms(entry):
     """If this fails, run `robot-nav benchmark --retune train/studies/cures/settings.toml`."""
     tuned = read_tuned(SHIPPED)[entry.name]
-    if not tuned.trials:
-        pytest.skip("it has had no trials, as the page says")
     assert len(tuned.trials) == TRIALS and tuned.holds_for(Tuned.begun(entry))
     if entry.is_preset:
-        assert tuned.settings.items() <= PRESETS[entry.name].items()
+        preset, numbers = PRESETS[entry.name], tuned.best["values"]
+        assert {name for name, value in tuned.settings.items() if preset[name] != value} <= set(numbers)
+        assert not at_an_edge({name: preset[name] for name in numbers}, tuned.tried)
