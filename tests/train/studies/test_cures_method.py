@@ -193,7 +193,7 @@ def test_every_ablation_changes_what_it_comes_from():
     everyone = [entry for entry, _ in built_in(Size(False, 16)) if not entry.changes_the_task]
     found = [only_arm({"agent": entry.agent, **entry.options})[0].settings for entry in everyone]
     ablations = [each for each, entry in zip(found, everyone, strict=True) if entry.kind == "ablation"]
-    assert [found.count(each) for each in ablations] == [1] * (len(entries.ABLATIONS) + len(entries.LENT))
+    assert [found.count(each) for each in ablations] == [1] * (len(entries.ABLATIONS) + 2 * len(entries.LENT))
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)

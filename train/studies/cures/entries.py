@@ -124,4 +124,5 @@ ABLATIONS = tuple(
 )
 """`robust` with one part taken away, and all else as in its preset."""
 LENT: dict[str, dict[str, Any]] = {"a judge": {"judge": True}}
-"""The parts of `robust` that the best published cure is given, one at a time."""
+"""The parts of `robust` that are given, one at a time, to the published cure that did best in tuning, and to:"""
+BEST_RANKED = "ebql"

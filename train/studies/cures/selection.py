@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from train.errors import UserError
-from train.studies.cures.entries import ABLATIONS, ENTRIES, LENT, NO_CURE, Entry
+from train.studies.cures.entries import ABLATIONS, BEST_RANKED, ENTRIES, LENT, NO_CURE, Entry
 from train.studies.cures.held_out import HELD_OUT
 from train.studies.cures.tasks import GAMMAS, LENGTH
 from train.studies.cures.tuning import SHIPPED, Tuned, read_tuned
@@ -35,11 +35,12 @@ def built_in(size: Size) -> list[Settled]:
     everyone = [settled(entry, shipped[entry.name]) for entry in ENTRIES]
     if size.quick:
         return [each for each in everyone if each.entry.name in QUICK_ENTRIES]
-    # The best published cure is chosen by its tuning, so that nothing seen on the held-out tasks picks it.
     rivals = [e for e, _ in everyone if (e.agent, e.kind) == ("dqn", "published") and not e.changes_the_task]
-    best = min(rivals, key=lambda entry: sum(shipped[entry.name].by_task.values()))
+    best_tuned = min(rivals, key=lambda entry: sum(shipped[entry.name].by_task.values()))
     lent = [
         Entry("dqn", f"{best.cure} with {part}", "ablation", {**best.options, **options})
+        for best in rivals
+        if best is best_tuned or best.cure == BEST_RANKED
         for part, options in LENT.items()
     ]
     return everyone + [Settled(entry) for entry in (*ABLATIONS, *lent)]
