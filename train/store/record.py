@@ -19,7 +19,7 @@ TRAINING = ("td_error", "training_return", "exploration")
 
 def _is_mostly_zeros(array: Array) -> bool:
     """Stored steps with one-hot inputs are, and shrink twentyfold. Other arrays are not worth the time."""
-    return array.nbytes > 1e6 and np.count_nonzero(array) < array.size / 4
+    return bool(array.nbytes > 1e6 and np.count_nonzero(array) < array.size / 4)
 
 
 def pack(population: Population, state: Mapping[str, Array]) -> bytes:
